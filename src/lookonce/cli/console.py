@@ -1,0 +1,78 @@
+"""Results go to standard output; messages and progress go to standard error.
+
+Text is never read as markup, and its control characters are shown, not obeyed.
+"""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def say(text: str) -> None:
+    """Print a message on standard error."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def complain(error: Exception) -> None:
+    if isinstance(error, OSError) and error.filename:
+        say(f"error: {error.filename}: {error.strerror}")
+    else:
+        say(f"error: {error}")
+
+
+def show(renderable: Any) -> None:
+    """Print a result on standard output: a string as it is, or anything that rich can render."""
+    if isinstance(renderable, str):
+        print(printable(renderable), flush=True)
+        return
+    from rich.console import Console
+
+    # Only a terminal has a width; elsewhere a table must not be squeezed into 80 columns.
+    width = None if sys.stdout.isatty() else 200
+    Console(markup=False, highlight=False, emoji=False, width=width).print(renderable)
+
+
+def progress(iterable: Iterable[Item], total: int | None, description: str) -> Iterator[Item]:
+    """Yield the items, with a bar on a terminal and a line now and then in a log."""
+    report = _with_bar if sys.stderr.isatty() and total != 1 else _with_lines
+    return report(iterable, total, description)
+
+
+def _with_bar(iterable: Iterable[Item], total: int | None, description: str) -> Iterator[Item]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=sys.stdout.isatty(),  # Piped results must stay in their pipe.
+    ) as bar:
+        task = bar.add_task(printable(description), total=total)
+        for item in iterable:
+            yield item
+            bar.advance(task)
+
+
+def _with_lines(iterable: Iterable[Item], total: int | None, description: str) -> Iterator[Item]:
+    last = time.monotonic()
+    for done, item in enumerate(iterable, 1):
+        yield item
+        if time.monotonic() - last > _SECONDS_BETWEEN_LOG_LINES:
+            last = time.monotonic()
+            say(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
