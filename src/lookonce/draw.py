@@ -1,10 +1,12 @@
 """Boxes and labels on an image."""
 
 import colorsys
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from lookonce.detections import Detections
 from lookonce.fonts import font_for
@@ -13,6 +15,7 @@ from lookonce.images import read_image
 Colour = tuple[int, int, int]
 Rectangle = tuple[int, int, int, int]
 
+_CELL, _GAP = 560, 8
 _LONGEST_LABEL = 48
 _GOLDEN_RATIO = 0.618033988749895
 
@@ -48,6 +51,23 @@ def draw(image: Any, detections: Detections, *, scores: bool = True) -> Image.Im
     for place, tag in reversed(tags):
         canvas.paste(tag, place)
     return canvas
+
+
+def sheet(pictures: Iterable[tuple[Any, Detections]], *, scores: bool = True) -> Image.Image:
+    """Several images with their detections, three to a row. Labels are drawn at the final size."""
+    cells = []
+    for image, found in pictures:
+        whole = Image.fromarray(read_image(image))
+        small = ImageOps.contain(whole, (_CELL, _CELL))
+        moved = replace(found, xyxy=found.xyxy * (small.width / whole.width))
+        cells.append(draw(small, moved, scores=scores))
+    width = max((cell.width for cell in cells), default=0) + _GAP
+    height = max((cell.height for cell in cells), default=0) + _GAP
+    columns, rows = min(3, len(cells)), -(-len(cells) // 3)
+    page = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
+    for number, cell in enumerate(cells):
+        page.paste(cell, (_GAP + number % 3 * width, _GAP + number // 3 * height))
+    return page
 
 
 def _place(

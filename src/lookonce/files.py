@@ -1,14 +1,18 @@
 """Reading text and writing files whole."""
 
 import os
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from lookonce.errors import Error
 
 PathLike = str | os.PathLike[str]
+
+_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # Windows's devices.
 
 
 def read_text(path: Path, fault: type[Error], max_bytes: int | None = None) -> str:
@@ -35,3 +39,16 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def safe_names(texts: Iterable[str]) -> list[str]:
+    """For each text, a different name that is one plain file name on any system."""
+    names: dict[str, str] = {}
+    for text in texts:
+        name = stem = re.sub(r"[^\w\-]+", "_", text)[:60].strip("_-") or "_"
+        for copy in count(2):
+            if name.casefold() not in names and not _RESERVED.fullmatch(name):
+                break
+            name = f"{stem}-{copy}"
+        names[name.casefold()] = name
+    return list(names.values())

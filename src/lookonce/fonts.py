@@ -23,8 +23,12 @@ _STYLED = ("bold", "italic", "oblique", "light", "thin", "black", "condensed", "
 
 def font_for(text: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Pillow's own font for ASCII, else the system font that has the most of these characters."""
-    path = None if text.isascii() else _best_file(frozenset(map(ord, text)))
+    path = file_for(text)
     return ImageFont.truetype(path, size) if path else ImageFont.load_default(size)
+
+
+def file_for(text: str) -> Path | None:
+    return None if text.isascii() else _best_file(frozenset(map(ord, text)))
 
 
 @lru_cache(maxsize=4096)

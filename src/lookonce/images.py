@@ -44,7 +44,8 @@ _TURNS = {
 
 # Public datasets hold JPEGs that lack only their last few bytes. With this filler they decode,
 # while a file that has lost more than a block or two still runs out of data.
-_JPEG_START, _JPEG_END, _JPEG_FILLER = b"\xff\xd8", b"\xff\xd9", bytes(16)
+_JPEG_FILLER = bytes(16)
+_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 
 _DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
 
@@ -116,8 +117,14 @@ def _source(image: object, whole: bool) -> Path | io.BytesIO:
     else:
         kinds = "a path, encoded bytes, a Pillow image or a NumPy array"
         raise ImageError(f"an image is {kinds}, not {type(image).__name__}")
-    unfinished = data.startswith(_JPEG_START) and not data.endswith(_JPEG_END)
-    return io.BytesIO(data + _JPEG_FILLER if unfinished else data)
+    return io.BytesIO(data + _JPEG_FILLER if lacks_its_end(data) else data)
+
+
+def lacks_its_end(data: bytes) -> bool:
+    """Whether this is a JPEG with no end marker. Cameras may add more bytes after that marker."""
+    if not data.startswith(_JPEG_START) or data.endswith(_JPEG_END):
+        return False
+    return data.rfind(_JPEG_END) < data.rfind(_JPEG_SCAN)
 
 
 def _check_size(size: Size, name: str) -> None:

@@ -13,7 +13,7 @@ from lookonce.darknet.names import read_names
 from lookonce.darknet.weights import read_weights
 from lookonce.errors import ModelError, SettingError
 from lookonce.files import PathLike
-from lookonce.model import Fit, Model, numbered
+from lookonce.model import Arrays, Fit, Model, numbered
 from lookonce.spec import Spec
 
 BUILTIN = zoo.ASSETS / "builtin.safetensors"
@@ -50,9 +50,9 @@ def load_model(
     if names is not None:
         loaded = replace(loaded, names=class_names(names, loaded.spec))
     if size is not None:
-        loaded = replace(loaded, spec=loaded.spec.resized(*_sides(size)))
+        loaded = replace(loaded, spec=loaded.spec.resized(*sides(size)))
     if fit is not None:
-        loaded = replace(loaded, fit=_checked_fit(fit, loaded.spec))
+        loaded = replace(loaded, fit=checked_fit(fit, loaded.spec))
     return loaded
 
 
@@ -119,16 +119,20 @@ def _read_darknet(path: Path, cfg: PathLike | None, find_names: bool, partial: b
         raise ModelError(_why_unknown(path))
 
     arrays, seen = read_weights(path, spec, partial=partial)
-    missing = [index for index, name, _ in spec.tensors() if f"{index}.{name}" not in arrays]
-    if missing:
-        spec = replace(spec, layers=spec.layers[: missing[0]])
+    whole, spec = spec, held_layers(spec, arrays)
 
     names = numbered(spec.classes)
-    if find_names and not missing:
+    if find_names and spec == whole:
         file = beside(path, ".names") or (cfg and beside(Path(cfg), ".names"))
         if file := file or (published and published.names_file):
             names = class_names(file, spec)
     return Model(spec, arrays, names, published.fit if published else default_fit(spec), seen)
+
+
+def held_layers(spec: Spec, arrays: Arrays) -> Spec:
+    """The leading layers whose parameters are all in `arrays`."""
+    missing = [index for index, name, _ in spec.tensors() if f"{index}.{name}" not in arrays]
+    return replace(spec, layers=spec.layers[: missing[0]]) if missing else spec
 
 
 def _why_unknown(path: Path) -> str:
@@ -145,7 +149,7 @@ def _why_unknown(path: Path) -> str:
     return f"{path}: Darknet weights do not describe their network; {advice}"
 
 
-def _sides(size: Size) -> tuple[int, int]:
+def sides(size: Size) -> tuple[int, int]:
     match size:
         case Integral():
             return int(size), int(size)
@@ -154,7 +158,7 @@ def _sides(size: Size) -> tuple[int, int]:
     raise SettingError(f"size must be a whole number or (width, height), not {size!r}")
 
 
-def _checked_fit(fit: Fit, spec: Spec) -> Fit:
+def checked_fit(fit: Fit, spec: Spec) -> Fit:
     if fit not in get_args(Fit):
         raise SettingError(f"fit must be one of {', '.join(get_args(Fit))}, not {fit!r}")
     if fit == "rect" and not spec.resizable:

@@ -1,12 +1,13 @@
 """A model: a network with its parameters, class names and fit."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from lookonce.errors import ModelError
-from lookonce.spec import Spec
+from lookonce.spec import BATCH_NORM_EPSILON, Connected, Conv, Spec
 
 Fit = Literal["stretch", "letterbox", "rect"]
 
@@ -31,6 +32,30 @@ class Model:
             array = self.arrays.get(f"{index}.{name}")
             if array is None or array.shape != shape:
                 raise ModelError(f"layer {index} needs a {name} of shape {shape}")
+
+    def tensors(self, index: int) -> Arrays:
+        """One layer's parameters, by name."""
+        names = self.spec.layers[index].tensors(self.spec.shape(index - 1))
+        return {name: self.arrays[f"{index}.{name}"] for name in names}
+
+    def without_norm(self) -> "Model":
+        """The same function, with every batch norm folded into its layer."""
+        layers, arrays = list(self.spec.layers), {}
+        for index, layer in enumerate(layers):
+            if tensors := self.tensors(index):
+                arrays[f"{index}.weight"], arrays[f"{index}.bias"] = folded(tensors)
+            if isinstance(layer, Conv | Connected):
+                layers[index] = replace(layer, batch_norm=False)
+        return replace(self, spec=replace(self.spec, layers=tuple(layers)), arrays=arrays)
+
+
+def folded(tensors: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The weight and bias that do the work of a layer and its batch norm, in NumPy or PyTorch."""
+    weight, bias = tensors["weight"], tensors["bias"]
+    if "scale" not in tensors:
+        return weight, bias
+    gain = tensors["scale"] / (tensors["variance"] + BATCH_NORM_EPSILON) ** 0.5
+    return weight * gain.reshape(-1, *[1] * (weight.ndim - 1)), bias - tensors["mean"] * gain
 
 
 def numbered(classes: int) -> tuple[str, ...]:

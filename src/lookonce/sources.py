@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lookonce import images
 from lookonce.errors import ImageError
 
@@ -46,7 +48,7 @@ def _frames(source: Any, on_error: OnError, numbers: Iterator[int]) -> Iterator[
         try:
             found = inputs(source)
         except ImageError as error:
-            _report(error, on_error)
+            report(error, on_error)
             return
         for one in found:
             if is_still(one):
@@ -57,7 +59,25 @@ def _frames(source: Any, on_error: OnError, numbers: Iterator[int]) -> Iterator[
         for item in source:
             yield from _frames(item, on_error, numbers)
     else:
-        yield Frame(f"<image {next(numbers)}>", None, source)
+        # A generator may fill the same array again while this one is still waiting its turn.
+        image = source.copy() if isinstance(source, np.ndarray | bytearray) else source
+        yield Frame(f"<image {next(numbers)}>", None, image)
+
+
+def in_batches(frames: Iterable[Frame], size: int) -> Iterator[tuple[list[Frame], bool]]:
+    """Lists of up to `size` frames, each with whether it must be done before more are read."""
+    batch: list[Frame] = []
+    try:
+        for frame in frames:
+            batch.append(frame)
+            if frame.live or len(batch) == size:
+                yield batch, frame.live
+                batch = []
+    except ImageError:
+        yield batch, False
+        raise
+    if batch:
+        yield batch, False
 
 
 def _holds_images(source: Any) -> bool:
@@ -77,10 +97,10 @@ def _video_frames(source: Input, on_error: OnError) -> Iterator[Frame]:
             for index, (pixels, time, live) in enumerate(video):
                 yield Frame(name, index, pixels, time, live)
     except ImageError as error:
-        _report(error, on_error)
+        report(error, on_error)
 
 
-def _report(error: ImageError, on_error: OnError) -> None:
+def report(error: ImageError, on_error: OnError) -> None:
     if on_error is None:
         raise error
     on_error(error)

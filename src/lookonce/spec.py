@@ -437,6 +437,31 @@ class Spec:
     def heads(self) -> dict[int, Head]:
         return {i: layer for i, layer in enumerate(self.layers) if isinstance(layer, Head)}
 
+    @cached_property
+    def outputs(self) -> tuple[int, ...]:
+        """The heads or, in a network with none, the last layer."""
+        return tuple(self.heads) or (len(self.layers) - 1,)
+
+    @cached_property
+    def readers(self) -> dict[int, list[int]]:
+        """For each layer, the later ones that read it."""
+        readers: dict[int, list[int]] = {index: [] for index in range(-1, len(self.layers))}
+        for index, layer in enumerate(self.layers):
+            for source in layer.inputs(index):
+                readers[source].append(index)
+        return readers
+
+    def pools_first(self, index: int) -> bool:
+        """Whether a convolution's activation may follow the max pool after it, where there are
+        fewer values: it must keep their order, and nothing else may read them."""
+        return (
+            self.readers[index] == [index + 1]
+            and isinstance(self.layers[index + 1], MaxPool)
+            and index >= 0
+            and isinstance(layer := self.layers[index], Conv)
+            and layer.activation not in ("mish", "swish")
+        )
+
     @property
     def version(self) -> int:
         """1, 2 or 3; 0 for a network with no head."""

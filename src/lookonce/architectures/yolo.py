@@ -84,7 +84,7 @@ def _v1_body(batch_norm: bool) -> Builder:
     return net
 
 
-def _v1_head(net: Builder, classes: int, slots: int) -> None:
+def v1_head(net: Builder, classes: int, slots: int) -> None:
     head = V1Head(classes, slots=slots, notes=notes(jitter=0.2))
     net.add(Connected(head.needs), head)
 
@@ -92,7 +92,7 @@ def _v1_head(net: Builder, classes: int, slots: int) -> None:
 def yolov1_paper(classes: int = 20) -> Spec:
     net = _v1_body(batch_norm=False)
     net.add(Connected(4096, activation="leaky"), Dropout())
-    _v1_head(net, classes, slots=2)
+    v1_head(net, classes, slots=2)
     return net.spec(448, _V1_TRAINING)
 
 
@@ -100,7 +100,7 @@ def yolov1(classes: int = 20) -> Spec:
     """Darknet's variant: batch norm, a locally connected layer and three boxes a cell."""
     net = _v1_body(batch_norm=True)
     net.add(Local(256, 3, padding=1, activation="leaky"), Dropout())
-    _v1_head(net, classes, slots=3)
+    v1_head(net, classes, slots=3)
     return net.spec(448, _V1_TRAINING)
 
 
@@ -108,7 +108,7 @@ def yolov1_tiny(classes: int = 20) -> Spec:
     net = Builder()
     tiny_body(net, last_pool_stride=2)
     net.conv(256, 3)
-    _v1_head(net, classes, slots=2)
+    v1_head(net, classes, slots=2)
     return net.spec(448, _V1_TINY_TRAINING)
 
 
@@ -134,14 +134,17 @@ def yolov2_tiny(classes: int = 80) -> Spec:
     return net.spec(416, _COCO_TRAINING)
 
 
-def _v3_head(net: Builder, filters: int, classes: int, anchors: Anchors, scale: int) -> None:
-    """Predict with the three anchors of one scale; 0 is the finest."""
-    net.conv(filters, 3)
+def v3_head(
+    net: Builder, filters: int, classes: int, anchors: Anchors, scale: int, scale_xy: float = 1.0
+) -> int:
+    """Predict with the three anchors of one scale; 0 is the finest. Returns the last features."""
+    features = net.conv(filters, 3)
     mask = tuple(range(3 * scale, 3 * scale + 3))
-    net.predict(V3Head(classes, anchors, mask, notes=notes(jitter=0.3, random=1)))
+    net.predict(V3Head(classes, anchors, mask, scale_xy, notes=notes(jitter=0.3, random=1)))
+    return features
 
 
-def _merge(net: Builder, coarse: int, fine: int, filters: int) -> None:
+def merge(net: Builder, coarse: int, fine: int, filters: int) -> None:
     """Bring coarse features up to the next finer grid, and join that grid's own."""
     net.route(coarse)
     net.conv(filters)
@@ -165,11 +168,11 @@ def yolov3(classes: int = 80, *, spp: bool = False) -> Spec:
         net.alternate((512, 1), (1024, 3), 3)
         _pyramid_pool(net)
     neck = net.alternate((512, 1), (1024, 3), 3 if spp else 5)
-    _v3_head(net, 1024, classes, V3_ANCHORS, scale=2)
+    v3_head(net, 1024, classes, V3_ANCHORS, scale=2)
     for scale, filters in ((1, 256), (0, 128)):
-        _merge(net, neck, features[scale], filters)
+        merge(net, neck, features[scale], filters)
         neck = net.alternate((filters, 1), (2 * filters, 3), 5)
-        _v3_head(net, 2 * filters, classes, V3_ANCHORS, scale)
+        v3_head(net, 2 * filters, classes, V3_ANCHORS, scale)
     return net.spec(608, _COCO_TRAINING)
 
 
@@ -181,7 +184,7 @@ def yolov3_tiny(classes: int = 80) -> Spec:
     net = Builder()
     fine = tiny_body(net, last_pool_stride=1)
     neck = net.conv(256)
-    _v3_head(net, 512, classes, V3_TINY_ANCHORS, scale=1)
-    _merge(net, neck, fine, 128)
-    _v3_head(net, 256, classes, V3_TINY_ANCHORS, scale=0)
+    v3_head(net, 512, classes, V3_TINY_ANCHORS, scale=1)
+    merge(net, neck, fine, 128)
+    v3_head(net, 256, classes, V3_TINY_ANCHORS, scale=0)
     return net.spec(416, _COCO_TRAINING)

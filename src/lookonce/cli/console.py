@@ -3,25 +3,16 @@
 Text is never read as markup, and its control characters are shown, not obeyed.
 """
 
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
+from lookonce.messages import printable, say
+
 Item = TypeVar("Item")
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LOG_LINES = 10
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
-
-
-def say(text: str) -> None:
-    """Print a message on standard error."""
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 def complain(error: Exception) -> None:

@@ -1,0 +1,1 @@
+"""Scoring detections as the VOC and COCO benchmarks do."""

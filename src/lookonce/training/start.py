@@ -1,0 +1,110 @@
+"""From what a user names, to the network and the parameters that a run starts with."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from lookonce import architectures, loading, zoo
+from lookonce.architectures import backbones, necks
+from lookonce.darknet.cfg import read_cfg
+from lookonce.darknet.weights import read_weights
+from lookonce.errors import ModelError, SettingError
+from lookonce.model import Model, numbered
+from lookonce.spec import AvgPool, Softmax, Spec
+from lookonce.training.request import Request
+from lookonce.training.transfer import describe, fresh_arrays, transfer
+
+RANDOM = "random"
+
+# Architectures with no published weights, and the relative whose leading layers they share.
+_RELATIVES = {"yolov1-tiny": "yolov3-tiny", "yolov1-paper": "yolov1"}
+
+
+def starting_model(request: Request, names: tuple[str, ...], say: Callable[[str], None]) -> tuple[Model, list[int]]:
+    """The model to train, and its layers that hold pretrained parameters."""
+    spec, default = _network(request, len(names))
+    if not spec.heads:
+        raise ModelError("this network has no detection head; `lookonce pretrain` trains classifiers")
+    spec = spec.with_classes(len(names))
+    if request.size:
+        spec = spec.resized(*loading.sides(request.size))
+    fit = loading.checked_fit(request.fit or ("rect" if spec.resizable else "stretch"), spec)
+    model = Model(replace(spec, letterbox=fit != "stretch"), fresh_arrays(spec, request.seed or 0), names, fit)
+
+    if request.init == RANDOM:
+        say("Starting from random weights, as asked.")
+        return model, []
+    origin, source = (request.init, _init(request, spec)) if request.init else default()
+    model, kept = transfer(source, model)
+    if kept:
+        say(f"Starting from {origin}: kept {describe(kept, spec)}.")
+    elif request.init:
+        raise ModelError(f"{origin}: its first layer differs from this network's, so nothing can be kept")
+    else:
+        say("Starting from RANDOM weights, which need far more data and time. Name better ones with --init.")
+    return model, kept
+
+
+def _network(request: Request, classes: int) -> tuple[Spec, Callable[[], tuple[str, Model]]]:
+    """The network, and how to get the weights that it starts from by default."""
+    name = request.model
+    if request.backbone or name in necks.HEADS:
+        label = request.backbone or "mobilenetv2"
+        if name is None or name in necks.HEADS:
+            head = name or "v3"
+        elif name in architectures.NAMES and (version := architectures.build(name).version):
+            head = f"v{version}"
+        else:
+            raise SettingError(f"with a backbone, the model is one of {', '.join(necks.HEADS)}")
+        body = _backbone(label)
+        return necks.attach(body.spec, head, classes), lambda: (f"the {label} backbone", body)
+    if name in architectures.NAMES and not request.cfg:
+        relative = _RELATIVES.get(name, name)
+        return architectures.build(name), lambda: (f"the published {relative}", loading.load_model(relative))
+    if cfg := name if name and name.lower().endswith(".cfg") else None if name else request.cfg:
+        weights = loading.beside(Path(cfg), ".weights")
+        label = str(weights or "the built-in model")
+        return read_cfg(cfg), lambda: (label, loading.load_model(weights, cfg=weights and cfg))
+    if name is None and request.init not in (None, RANDOM):
+        return _init(request, None).spec, lambda: ("", _init(request, None))
+    model = loading.load_model(name, cfg=request.cfg)
+    return model.spec, lambda: (name or "the built-in model", model)
+
+
+def _backbone(name: str) -> Model:
+    if name in backbones.BACKBONES:
+        return backbones.load_backbone(name)
+    if not Path(name).is_file():
+        raise ModelError(f"{name}: no such file. The named backbones are {', '.join(backbones.BACKBONES)}")
+    model = loading.load_model(name, partial=True)
+    spec = body_of(model.spec)
+    return Model(spec, model.arrays, numbered(spec.classes))
+
+
+def body_of(spec: Spec) -> Spec:
+    """A classifier without its classifying end, or a detector up to its first head's features."""
+    layers = list(spec.layers[: min(spec.heads) - 1] if spec.heads else spec.layers)
+    if isinstance(layers[-1], Softmax):
+        *layers, pool_or_conv, conv_or_pool, _ = layers
+        if not any(isinstance(layer, AvgPool) for layer in (pool_or_conv, conv_or_pool)):
+            layers.append(pool_or_conv)
+    return replace(spec, layers=tuple(layers))
+
+
+def _init(request: Request, spec: Spec | None) -> Model:
+    """The file that `init` names. With no cfg of its own, it holds leading layers of `spec`."""
+    path = Path(request.init or "").expanduser()
+    if not path.is_file():
+        cached = zoo.PUBLISHED.get(request.init or "")
+        if not (cached and cached.path.is_file()):
+            raise ModelError(f"{path}: no such file; --init takes a file, or {RANDOM}")
+        path = cached.path
+    described = request.init_cfg or path.suffix.lower() == ".safetensors" or loading.beside(path, ".cfg")
+    if described or spec is None or loading.recognise(path):
+        return loading.load_model(path, cfg=request.init_cfg, partial=True)
+    try:
+        arrays, _ = read_weights(path, spec, partial=True)
+    except ModelError as error:
+        raise ModelError(f"{error}. Name the file's own cfg with --init-cfg") from None
+    held = loading.held_layers(spec, arrays)
+    return Model(held, arrays, numbered(held.classes))
