@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from lookonce.detector import Detector, Result, load
     from lookonce.evaluation import evaluate
     from lookonce.exporting import export
+    from lookonce.explaining import explain
+    from lookonce.quantizing import quantize
     from lookonce.training import pretrain, train
 
 # Imported on first use, so that `import lookonce` loads no engine.
@@ -26,9 +28,11 @@ _HOMES = {
     "Detector": "detector",
     "Result": "detector",
     "evaluate": "evaluation",
+    "explain": "explaining",
     "export": "exporting",
     "load": "detector",
     "pretrain": "training",
+    "quantize": "quantizing",
     "read_dataset": "data",
     "train": "training",
 }
@@ -45,9 +49,11 @@ __all__ = [
     "SettingError",
     "TrainingError",
     "evaluate",
+    "explain",
     "export",
     "load",
     "pretrain",
+    "quantize",
     "read_dataset",
     "train",
 ]

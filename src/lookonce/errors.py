@@ -23,3 +23,7 @@ class SettingError(Error, ValueError):
 
 class TrainingError(Error):
     """A training run cannot start or cannot go on."""
+
+
+class NoLabelsError(DatasetError):
+    """The path is not a dataset of any known kind."""

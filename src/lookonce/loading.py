@@ -56,6 +56,32 @@ def load_model(
     return loaded
 
 
+def describe_model(
+    model: PathLike,
+    *,
+    cfg: PathLike | None = None,
+    names: Names | None = None,
+    size: Size | None = None,
+    fit: Fit | None = None,
+) -> tuple[Spec, tuple[str, ...], Fit]:
+    """The network, names (if any) and fit of a model, a cfg or an architecture. No download."""
+    name, path = os.fspath(model), Path(model).expanduser()
+    if path.suffix.lower() == ".cfg":
+        spec = read_cfg(path)
+        own_fit, names = default_fit(spec), names or beside(path, ".names")
+    elif name in zoo.PUBLISHED and not path.is_file():
+        published = zoo.PUBLISHED[name]
+        spec, own_fit, names = published.spec, published.fit, names or published.names_file
+    elif name in architectures.NAMES and not path.is_file():
+        spec, own_fit = architectures.build(name), "stretch"
+    else:
+        loaded = load_model(model, cfg=cfg, names=names)
+        spec, own_fit, names = loaded.spec, loaded.fit, loaded.names
+    if size is not None:
+        spec = spec.resized(*sides(size))
+    return spec, class_names(names, spec) if names else (), checked_fit(fit or own_fit, spec)
+
+
 def locate(model: PathLike | None) -> Path:
     """The file that holds a model. A published one is downloaded if need be."""
     if model is None:
@@ -63,6 +89,8 @@ def locate(model: PathLike | None) -> Path:
     path, name = Path(model).expanduser(), os.fspath(model)
     if path.is_file():
         return path
+    if name == "builtin":
+        return BUILTIN
     if name in zoo.PUBLISHED:
         return zoo.fetch(name)
     if path.is_dir():

@@ -22,7 +22,7 @@ class Model:
     names: tuple[str, ...]
     fit: Fit = "stretch"
     seen: int = 0  # Images trained on.
-    # For int8: the least and greatest input of each convolution, measured with these arrays.
+    # For int8: the least and greatest output of some layers, measured with these arrays.
     ranges: dict[int, tuple[float, float]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:

@@ -15,7 +15,7 @@ class Recipe:
     # Assignment
     responsible: Literal["iou", "iou_then_distance", "confidence"] = "iou_then_distance"
     loser: Literal["none", "zero", "iou"] = "iou"
-    anchor_iou: float = 0.35
+    anchor_iou: float = 0.4
     neighbour_iou: float = 0.6
     ignore: Literal["none", "anchor", "prediction"] = "none"
     objectness: Literal["one", "iou", "cfg"] = "iou"
@@ -23,13 +23,13 @@ class Recipe:
     # Loss
     loss: Literal["textbook", "darknet", "giou"] = "giou"
     scale: Literal["sum", "mean", "positives"] = "positives"
-    box_weight: float = 2.0
+    box_weight: float = 4.0
     object_weight: float = 1.0
     class_weight: float = 1.0
 
     # Optimiser and schedule
     optimiser: Literal["sgd", "adamw"] = "adamw"
-    learning_rate: float = 1e-3
+    learning_rate: float = 2.5e-3
     pretrained_rate: float = 0.5
     momentum: float = 0.9
     decay: float = 0.05

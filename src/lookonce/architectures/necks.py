@@ -5,7 +5,21 @@ from collections.abc import Callable
 from lookonce.architectures import yolo
 from lookonce.architectures.builder import Builder, notes
 from lookonce.errors import ModelError
-from lookonce.spec import Reorg, Spec, V2Head
+from lookonce.spec import AvgPool, Connected, Conv, Dropout, Head, Layer, Local, Reorg, Softmax, Spec, V2Head
+
+
+def body_layers(spec: Spec) -> tuple[Layer, ...]:
+    """The layers that extract features: those before a classifier's end or the first head."""
+    ends = AvgPool | Connected | Local | Softmax | Head
+    end = next((n for n, layer in enumerate(spec.layers) if isinstance(layer, ends)), None)
+    layers = list(spec.layers[:end])
+    while end and layers[1:] and (isinstance(layers[-1], Dropout) or _predicts(layers[-1])):
+        layers.pop()
+    return tuple(layers)
+
+
+def _predicts(layer: Layer) -> bool:
+    return isinstance(layer, Conv) and layer.activation == "linear" and not layer.batch_norm
 
 
 def _features(body: Spec, stride: int) -> int:
@@ -17,7 +31,7 @@ def _features(body: Spec, stride: int) -> int:
 
 
 def _v1(net: Builder, body: Spec, classes: int) -> int:
-    net.conv(256, 3, stride=2)
+    net.conv(256, 3, stride=2 if body.stride == 32 else 1)
     net.conv(256, 3)
     yolo.v1_head(net, classes, slots=2)
     return 448
@@ -55,8 +69,8 @@ HEADS: dict[str, Callable[[Builder, Spec, int], int]] = {
 
 def attach(body: Spec, head: str, classes: int) -> Spec:
     """A detector whose leading layers are the backbone's."""
-    if body.reductions[len(body.layers) - 1] != 32:
-        raise ModelError("a backbone must end at a stride of 32 pixels")
+    if body.reductions[len(body.layers) - 1] not in ((32, 64) if head == "v1" else (32,)):
+        raise ModelError("this head needs a backbone that ends at a stride of 32 pixels")
     net = Builder(body.layers)
     net.conv(256)
     return net.spec(HEADS[head](net, body, classes))

@@ -34,6 +34,17 @@ def show(renderable: Any) -> None:
     Console(markup=False, highlight=False, emoji=False, width=width).print(renderable)
 
 
+def table(*headings: str, words: int = 1) -> Any:
+    """A plain table whose first `words` columns are text, and the rest figures."""
+    from rich import box
+    from rich.table import Table
+
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, heading in enumerate(headings):
+        made.add_column(printable(heading), justify="left" if number < words else "right", overflow="fold")
+    return made
+
+
 def progress(iterable: Iterable[Item], total: int | None, description: str) -> Iterator[Item]:
     """Yield the items, with a bar on a terminal and a line now and then in a log."""
     report = _with_bar if sys.stderr.isatty() and total != 1 else _with_lines

@@ -10,7 +10,7 @@ import numpy as np
 from lookonce.data import coco, voc, yolo_sets
 from lookonce.data.dataset import Dataset, Problem, Sample, Splits, join, raise_errors
 from lookonce.data.layout import Tree, usual_name
-from lookonce.errors import DatasetError, SettingError
+from lookonce.errors import DatasetError, NoLabelsError, SettingError
 from lookonce.files import PathLike
 
 FORMATS = ("coco", "voc", "yolo")
@@ -71,7 +71,7 @@ def _in_file(file: Path) -> Splits:
         return {(name := choose(splits, file.stem, file)): splits[name]}
     if suffix in (".txt", ".list", ".part"):
         return yolo_sets.from_list(file)
-    raise DatasetError(f"{file}: name a folder, a data.yaml, a .data file, a list or a COCO .json")
+    raise NoLabelsError(f"{file}: name a folder, a data.yaml, a .data file, a list or a COCO .json")
 
 
 def _in_folder(folder: Path, format: str | None) -> Splits:
@@ -84,7 +84,7 @@ def _in_folder(folder: Path, format: str | None) -> Splits:
     }
     if not found:
         kinds = format or "VOC XML files, COCO JSON or YOLO txt"
-        raise DatasetError(f"{folder}: no labels found; looked for {kinds}")
+        raise NoLabelsError(f"{folder}: no labels found; looked for {kinds}")
     first, *others = found
     for other in others:
         if cause := _difference(*(join([read() for read in found[n].values()]) for n in (first, other))):

@@ -11,7 +11,7 @@ import numpy as np
 from lookonce.data.coco import Id, image_key, read_json
 from lookonce.data.dataset import Dataset
 from lookonce.errors import DatasetError
-from lookonce.files import replacing, safe_names
+from lookonce.files import safe_names
 
 
 class Results(NamedTuple):
@@ -66,7 +66,7 @@ def read_coco_results(path: Path, dataset: Dataset) -> Results:
     )
 
 
-def write_coco_results(path: Path, results: Results, dataset: Dataset) -> None:
+def coco_results(results: Results, dataset: Dataset) -> str:
     images, categories = _image_ids(dataset), category_ids(dataset)
     boxes = np.column_stack([results.boxes[:, :2], results.boxes[:, 2:] - results.boxes[:, :2]])
     columns = results.image, results.class_ids, boxes.round(4), results.scores.round(8)
@@ -74,12 +74,12 @@ def write_coco_results(path: Path, results: Results, dataset: Dataset) -> None:
         _Record(images[image], categories[class_id], box, score)
         for image, class_id, box, score in zip(*(c.tolist() for c in columns), strict=True)
     ]
-    with replacing(path) as scratch:
-        scratch.write_bytes(msgspec.json.encode(records))
+    return msgspec.json.encode(records).decode()
 
 
-def write_voc_results(folder: Path, results: Results, dataset: Dataset) -> None:
-    """One file a class, as the VOC devkit takes them: pixels count from 1, both ends included."""
+def voc_results(results: Results, dataset: Dataset) -> dict[str, str]:
+    """Each class's file for the VOC devkit, by stem. Pixels count from 1, both ends included."""
+    files = {}
     ids = [re.sub(r"\s", "_", sample.path.stem) for sample in dataset]
     for class_id, name in enumerate(safe_names(dataset.names)):
         own = results.class_ids == class_id
@@ -88,5 +88,5 @@ def write_voc_results(folder: Path, results: Results, dataset: Dataset) -> None:
             "{} {:.6f} {:.2f} {:.2f} {:.2f} {:.2f}\n".format(ids[image], score, *box)
             for image, score, box in zip(*(column.tolist() for column in columns), strict=True)
         ]
-        with replacing(folder / f"comp4_det_{dataset.split}_{name}.txt") as scratch:
-            scratch.write_text("".join(lines), encoding="utf-8")
+        files[f"comp4_det_{dataset.split}_{name}"] = "".join(lines)
+    return files

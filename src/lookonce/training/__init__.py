@@ -24,6 +24,7 @@ def train(
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
     cfg: PathLike | None = None,
+    names: PathLike | None = None,
     backbone: PathLike | None = None,
     init: PathLike | None = None,
     init_cfg: PathLike | None = None,
@@ -43,7 +44,7 @@ def train(
     """
     began = time.monotonic()
     request = Request(
-        *map(_text, (model, cfg, backbone, init, init_cfg)),
+        *map(_text, (model, cfg, names, backbone, init, init_cfg)),
         size=size,
         fit=fit,
         recipe=recipe,

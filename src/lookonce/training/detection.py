@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
+from PIL import Image
 from torch import Tensor
 
 from lookonce import draw
@@ -19,7 +20,7 @@ from lookonce.model import Model
 from lookonce.recipes import Recipe, recipe_for
 from lookonce.training import planning
 from lookonce.training.batches import Batch, Batches, Turn, largest_scale
-from lookonce.training.folder import Checkpoint, Folder
+from lookonce.training.folder import Checkpoint
 from lookonce.training.machine import Machine
 from lookonce.training.pictures import Pictures
 from lookonce.training.request import Plan, Request
@@ -51,11 +52,10 @@ class Detection:
         report = evaluate(self._detector(model), self._val, max_detections=100)
         return {"AP50": report.map50, "AP": report.map}
 
-    def illustrate(self, model: Model, folder: Folder) -> None:
+    def illustrate(self, model: Model) -> Image.Image:
         paths = [sample.path for sample in self._val[:: max(1, len(self._val) // _SAMPLES)]]
         results = self._detector(model).stream(paths[:_SAMPLES])
-        with folder.writing(folder.samples) as scratch:
-            draw.sheet((result.image, result.detections) for result in results).save(scratch, "JPEG")
+        return draw.sheet((result.image, result.detections) for result in results)
 
     def _detector(self, model: Model) -> Detector:
         return Detector(model, engine=TorchEngine(model, self._machine.precision, str(self._machine.device)))

@@ -12,6 +12,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from lookonce import modelfile, plots
@@ -45,7 +46,8 @@ class Task(Protocol):
     def validate(self, model: Model) -> dict[str, float]:
         """Scores by name. The model with the highest sum of them is kept."""
 
-    def illustrate(self, model: Model, folder: Folder) -> None: ...
+    def illustrate(self, model: Model) -> Image.Image:
+        """Some validation images with the model's predictions."""
 
 
 @dataclass
@@ -87,7 +89,8 @@ class Run:
         if not self.machine.leads:
             return self.learner.model(self._seen)
         best = modelfile.load_model(self.folder.model)
-        self.task.illustrate(best, self.folder)
+        with self.folder.writing(self.folder.samples) as scratch:
+            self.task.illustrate(best).save(scratch, "JPEG", quality=90)
         self.monitor.say(f"The best model on validation is {self.folder.model}")
         return best
 

@@ -17,7 +17,7 @@ from lookonce.training.request import Request
 from lookonce.training.tied import tiable_layer
 
 # Layers this fine see edges and textures, which carry over, and are the dearest to train.
-_FROZEN_STRIDE = 4
+_FROZEN_STRIDE = 8
 _DARKNET_BATCH = 64
 
 

@@ -15,6 +15,7 @@ class Request:
 
     model: str | None = None
     cfg: str | None = None
+    names: str | None = None
     backbone: str | None = None
     init: str | None = None
     init_cfg: str | None = None

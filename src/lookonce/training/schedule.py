@@ -6,6 +6,8 @@ from lookonce.darknet.sections import Section
 from lookonce.recipes import Recipe
 from lookonce.spec import Spec
 
+_USUAL_STEPS = 1000
+_BOLDEST = 1.6
 _LAST_RATE = 0.02
 _LEAST_WARMUP_STEPS = 20
 
@@ -15,7 +17,9 @@ def rate(recipe: Recipe, spec: Spec, step: int, progress: float) -> float:
     if recipe.schedule == "darknet":
         return _darknet_rate(recipe, Section("cfg", "net", 1, dict(spec.notes)), step, progress)
     warm = min(1, (progress + 1e-3) / recipe.warmup, step / _LEAST_WARMUP_STEPS) if recipe.warmup else 1
-    return warm * (1 - (1 - _LAST_RATE) * progress)
+    # A short run must take bold steps; in a long one they would wash out what was pretrained.
+    steps = step / max(progress, 1e-3)
+    return warm * min((_USUAL_STEPS / steps) ** (1 / 3), _BOLDEST) * (1 - (1 - _LAST_RATE) * progress)
 
 
 def _darknet_rate(recipe: Recipe, net: Section, step: int, progress: float) -> float:

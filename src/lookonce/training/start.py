@@ -10,7 +10,7 @@ from lookonce.darknet.cfg import read_cfg
 from lookonce.darknet.weights import read_weights
 from lookonce.errors import ModelError, SettingError
 from lookonce.model import Model, numbered
-from lookonce.spec import AvgPool, Softmax, Spec
+from lookonce.spec import Spec
 from lookonce.training.request import Request
 from lookonce.training.transfer import describe, fresh_arrays, transfer
 
@@ -67,7 +67,7 @@ def _network(request: Request, classes: int) -> tuple[Spec, Callable[[], tuple[s
         return read_cfg(cfg), lambda: (label, loading.load_model(weights, cfg=weights and cfg))
     if name is None and request.init not in (None, RANDOM):
         return _init(request, None).spec, lambda: ("", _init(request, None))
-    model = loading.load_model(name, cfg=request.cfg)
+    model = loading.load_model(name, cfg=request.cfg, names=request.names)
     return model.spec, lambda: (name or "the built-in model", model)
 
 
@@ -77,18 +77,8 @@ def _backbone(name: str) -> Model:
     if not Path(name).is_file():
         raise ModelError(f"{name}: no such file. The named backbones are {', '.join(backbones.BACKBONES)}")
     model = loading.load_model(name, partial=True)
-    spec = body_of(model.spec)
+    spec = replace(model.spec, layers=necks.body_layers(model.spec))
     return Model(spec, model.arrays, numbered(spec.classes))
-
-
-def body_of(spec: Spec) -> Spec:
-    """A classifier without its classifying end, or a detector up to its first head's features."""
-    layers = list(spec.layers[: min(spec.heads) - 1] if spec.heads else spec.layers)
-    if isinstance(layers[-1], Softmax):
-        *layers, pool_or_conv, conv_or_pool, _ = layers
-        if not any(isinstance(layer, AvgPool) for layer in (pool_or_conv, conv_or_pool)):
-            layers.append(pool_or_conv)
-    return replace(spec, layers=tuple(layers))
 
 
 def _init(request: Request, spec: Spec | None) -> Model:
@@ -101,7 +91,7 @@ def _init(request: Request, spec: Spec | None) -> Model:
         path = cached.path
     described = request.init_cfg or path.suffix.lower() == ".safetensors" or loading.beside(path, ".cfg")
     if described or spec is None or loading.recognise(path):
-        return loading.load_model(path, cfg=request.init_cfg, partial=True)
+        return loading.load_model(path, cfg=request.init_cfg, names=request.names, partial=True)
     try:
         arrays, _ = read_weights(path, spec, partial=True)
     except ModelError as error:
