@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from lookonce.detections import Detections
     from lookonce.detector import Detector, Result, load
     from lookonce.evaluation import evaluate
-    from lookonce.exporting import export
     from lookonce.explaining import explain
+    from lookonce.exporting import export
     from lookonce.quantizing import quantize
     from lookonce.training import pretrain, train
 

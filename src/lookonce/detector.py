@@ -83,7 +83,11 @@ class Detector:
     """A model on a device. It may be called from several threads, and it pickles."""
 
     def __init__(
-        self, model: Model, precision: str = "auto", device: str = "auto", engine: Engine | None = None
+        self,
+        model: Model,
+        precision: str = "auto",
+        device: str = "auto",
+        engine: Engine | None = None,
     ) -> None:
         if not model.spec.heads:
             raise ModelError("this network has no detection head; it is a classifier or a backbone")
@@ -170,7 +174,9 @@ class Detector:
         needed = (lambda size: size) if job.tile else lambda size: self._place(size).scaled
         for number, frame in enumerate(frames):
             try:
-                read[number] = read_reduced(frame.image, needed, bgr=job.bgr and frame.index is None)
+                read[number] = read_reduced(
+                    frame.image, needed, bgr=job.bgr and frame.index is None
+                )
             except ImageError as error:
                 outcomes[number] = error
         if job.tile:
@@ -181,7 +187,9 @@ class Detector:
             frame = frames[number]
             detections = job.selection.detections(found, size, self.names)
             original = pixels if isinstance(frame.image, np.ndarray) else frame.image
-            outcomes[number] = Result(frame.source, frame.index, *size, detections, frame.time, original)
+            outcomes[number] = Result(
+                frame.source, frame.index, *size, detections, frame.time, original
+            )
         return [outcomes[number] for number in range(len(frames))]
 
     @cached_property
@@ -211,7 +219,9 @@ class Detector:
         for start in range(0, len(windows), self.engine.batch):
             some = windows[start : start + self.engine.batch]
             crops = [(pixels[t:b, left:r], (r - left, b - t)) for left, t, r, b in some]
-            for window, (xyxy, scores, class_ids) in zip(some, self._pairs(job, crops), strict=True):
+            for window, (xyxy, scores, class_ids) in zip(
+                some, self._pairs(job, crops), strict=True
+            ):
                 parts.append((window, (xyxy + window[:2] * 2, scores, class_ids)))
         return tiling.merge(parts, size, job.selection.iou)
 

@@ -67,7 +67,9 @@ def evaluate(
         raise DatasetError(f"none of the {len(dataset):,} images can be read: {errors[0]}")
 
     image, class_ids, boxes, scores = map(np.concatenate, zip(*parts, strict=True))
-    report = score(dataset, Results(image, class_ids, boxes.astype(float), scores.astype(float)), metric)
+    report = score(
+        dataset, Results(image, class_ids, boxes.astype(float), scores.astype(float)), metric
+    )
     lacked = (name for name, index in zip(dataset.names, theirs, strict=True) if index is None)
     missing = tuple(name for name in lacked if name in report.per_class)
     return replace(report, missing_classes=missing, unreadable=tuple(map(str, errors)))

@@ -152,7 +152,7 @@ def _read_darknet(path: Path, cfg: PathLike | None, find_names: bool, partial: b
     names = numbered(spec.classes)
     if find_names and spec == whole:
         file = beside(path, ".names") or (cfg and beside(Path(cfg), ".names"))
-        if file := file or (published and published.names_file):
+        if file := file or (published.names_file if published else None):
             names = class_names(file, spec)
     return Model(spec, arrays, names, published.fit if published else default_fit(spec), seen)
 

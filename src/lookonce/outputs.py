@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,7 +50,9 @@ class Saver:
                 self._folder.save("labels/classes", ".txt", lambda p: p.write_text(text, "utf-8"))
             tasks = map(self._claim, results)
             workers = min(os.cpu_count() or 1, 8)
-            for result, drawn in in_order(self._save, tasks, workers, lambda t: t[0].frame is not None):
+            for result, drawn in in_order(
+                self._save, tasks, workers, lambda t: t[0].frame is not None
+            ):
                 if "json" in self._kinds:
                     print(json.dumps(result.record()), file=lines, flush=True)
                 if drawn:
@@ -59,7 +62,11 @@ class Saver:
     def _claim(self, result: Result) -> tuple[Result, str]:
         """One stem for all of a result's files, so that an image and its labels still pair."""
         if not result.frame:
-            stem = Path(result.source).stem if Path(result.source).is_file() else safe_names([result.source])[0]
+            stem = (
+                Path(result.source).stem
+                if Path(result.source).is_file()
+                else safe_names([result.source])[0]
+            )
             self._video_stem = os.fsdecode(os.fsencode(stem)[:_LONGEST_STEM_BYTES])
         stem = self._video_stem
         if result.frame is not None:
@@ -70,7 +77,9 @@ class Saver:
         """A result's files, under their kind or, for a crop, its detection's number."""
         files: dict[str | int, str] = {}
         if "images" in self._kinds and result.frame is None:
-            files["images"] = stem + (".png" if result.source.lower().endswith(_LOSSLESS) else ".jpg")
+            files["images"] = stem + (
+                ".png" if result.source.lower().endswith(_LOSSLESS) else ".jpg"
+            )
         if "labels" in self._kinds:
             files["labels"] = f"labels/{stem}.txt"
         for n, class_id in enumerate(result.detections.class_ids if "crops" in self._kinds else ()):
@@ -79,15 +88,15 @@ class Saver:
 
     def _save(self, task: tuple[Result, str]) -> tuple[Result, Image.Image | None]:
         result, stem = task
+        xyxy = result.detections.xyxy
         pixels = result.image if {"images", "crops"} & set(self._kinds) else np.zeros((1, 1, 3))
         drawn = result.detections.draw(pixels) if "images" in self._kinds else None
         for kind, name in self._files(result, stem).items():
             path = self._folder.path / name
             if kind == "labels":
-                self._folder.write(path, lambda path: path.write_text(yolo_lines(result)))
-            else:
-                picture = _crop(pixels, result.detections.xyxy[kind]) if isinstance(kind, int) else drawn
-                self._folder.write(path, lambda path, p=picture: p.save(path, quality=_JPEG_QUALITY))  # type: ignore[misc]
+                self._folder.write(path, partial(Path.write_text, data=yolo_lines(result)))
+            elif picture := _crop(pixels, xyxy[kind]) if isinstance(kind, int) else drawn:
+                self._folder.write(path, partial(picture.save, quality=_JPEG_QUALITY))
         return result, None if result.frame is None else drawn
 
     def _add_frame(self, result: Result, drawn: Image.Image) -> None:

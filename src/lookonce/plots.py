@@ -22,7 +22,9 @@ _MOST_POINTS = 20_000
 _SCORES = ("AP50", "AP", "accuracy")
 
 
-def figure(columns: int = 1, size: tuple[float, float] = (5.5, 4.2), rows: int = 1) -> tuple[Figure, Any]:
+def figure(
+    columns: int = 1, size: tuple[float, float] = (5.5, 4.2), rows: int = 1
+) -> tuple[Figure, Any]:
     """A figure of panels, each of `size` inches, and their axes in a flat array."""
     from matplotlib.figure import Figure
 
@@ -56,10 +58,18 @@ def short(name: str) -> str:
 
 def training_curves(log: Sequence[Mapping[str, float]]) -> Figure:
     made, (losses, scores) = figure(2)
-    for name in {key: None for row in log for key in row if key not in ("epoch", "step", "seconds", "rate")}:
-        points = [(row["epoch"], row[name]) for row in log if row.get(name, 0) > 0 or name in row and name in _SCORES]
+    for name in {
+        key: None for row in log for key in row if key not in ("epoch", "step", "seconds", "rate")
+    }:
+        points = [
+            (row["epoch"], row[name])
+            for row in log
+            if row.get(name, 0) > 0 or (name in row and name in _SCORES)
+        ]
         if points:
-            panel, style = (scores, "o-") if name in _SCORES else (losses, "-" if points[1:] else "o")
+            panel, style = (
+                (scores, "o-") if name in _SCORES else (losses, "-" if points[1:] else "o")
+            )
             panel.plot(*zip(*points, strict=True), style, label=name, markersize=4)
     losses.set(title="Training loss", xlabel="epoch", yscale="log")
     losses.yaxis.set_major_formatter("{x:g}")
@@ -108,9 +118,13 @@ def box_sizes(sizes: np.ndarray, class_ids: np.ndarray, names: Sequence[str]) ->
     return made
 
 
-def anchors(sizes: np.ndarray, fitted: np.ndarray, nearest: np.ndarray, ious: Mapping[int, float]) -> Figure:
+def anchors(
+    sizes: np.ndarray, fitted: np.ndarray, nearest: np.ndarray, ious: Mapping[int, float]
+) -> Figure:
     made, (clusters, curve) = figure(2)
-    _scatter_sizes(clusters, sizes, np.array([class_colour(n) for n in range(len(fitted))])[nearest], "pixels")
+    _scatter_sizes(
+        clusters, sizes, np.array([class_colour(n) for n in range(len(fitted))])[nearest], "pixels"
+    )
     clusters.scatter(*fitted.T, marker="x", c="black")
     clusters.set_title(f"Boxes at the network's size, and {len(fitted)} anchors")
     curve.plot(list(ious), list(ious.values()), "o-")
@@ -137,7 +151,9 @@ def precision_recall(report: Report) -> Figure:
 
 def confusion(report: Report) -> Figure:
     table = report.confusion
-    busiest = np.argsort(-(table.sum(axis=0) + table.sum(axis=1))[:-1], kind="stable")[:_MOST_CLASSES]
+    busiest = np.argsort(-(table.sum(axis=0) + table.sum(axis=1))[:-1], kind="stable")[
+        :_MOST_CLASSES
+    ]
     shown = [*sorted(n for n in busiest if table[n].any() or table[:, n].any()), len(table) - 1]
     table = table[np.ix_(shown, shown)]
     labels = [short(report.dataset.names[n]) for n in shown[:-1]] + ["nothing"]
@@ -149,5 +165,7 @@ def confusion(report: Report) -> Figure:
         panel.text(column, row, table[row, column], ha="center", va="center", color=ink, size=8)
     panel.set_xticks(range(len(shown)), labels, rotation=45, ha="right", rotation_mode="anchor")
     panel.set_yticks(range(len(shown)), labels)
-    panel.set(xlabel="found as", ylabel="truth", title=f"Confusion at conf {report.best_f1.conf:.2f}")
+    panel.set(
+        xlabel="found as", ylabel="truth", title=f"Confusion at conf {report.best_f1.conf:.2f}"
+    )
     return made

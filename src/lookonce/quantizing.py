@@ -51,7 +51,9 @@ def _is_rounded(spec: Spec, index: int) -> bool:
     return isinstance(spec.layers[index], Conv | Shortcut) and not (summed or feeds_head)
 
 
-def _shared_across_routes(spec: Spec, ranges: dict[int, list[float]]) -> dict[int, tuple[float, float]]:
+def _shared_across_routes(
+    spec: Spec, ranges: dict[int, list[float]]
+) -> dict[int, tuple[float, float]]:
     """Layers that a route joins get one range, as the next convolution takes one step for all."""
     origins: dict[int, set[int]] = defaultdict(set)
     groups = {index: {index} for index in ranges}

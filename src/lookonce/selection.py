@@ -81,7 +81,9 @@ def class_ids_of(classes: Classes, names: Sequence[str]) -> tuple[int, ...] | No
     if classes is None:
         return None
     found = []
-    for wanted in classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]:
+    for wanted in (
+        classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
+    ):
         (index,) = match_names([wanted], names) if isinstance(wanted, str) else [None]
         if index is None and str(wanted).isdecimal():
             index = int(wanted)

@@ -498,7 +498,9 @@ class Spec:
     @property
     def resizable(self) -> bool:
         """Whether the same weights work at another input size."""
-        return not any(isinstance(layer, Local | Connected | Crop | V1Head) for layer in self.layers)
+        return not any(
+            isinstance(layer, Local | Connected | Crop | V1Head) for layer in self.layers
+        )
 
     def resized(self, width: int, height: int) -> Spec:
         if (width, height) == self.size:

@@ -160,7 +160,7 @@ def fetch(name: str) -> Path:
         try:
             pooch.retrieve(url, published.sha256, path.name, path.parent, downloader=download)
         except requests.HTTPError as error:
-            failures.append(f"{url} (status {error.response.status_code})")
+            failures.append(f"{url} ({str(error).partition(' for url')[0]})")
         except requests.RequestException:
             failures.append(f"{url} (no connection, or a broken one)")
         except ValueError:

@@ -5,7 +5,19 @@ from collections.abc import Callable
 from lookonce.architectures import yolo
 from lookonce.architectures.builder import Builder, notes
 from lookonce.errors import ModelError
-from lookonce.spec import AvgPool, Connected, Conv, Dropout, Head, Layer, Local, Reorg, Softmax, Spec, V2Head
+from lookonce.spec import (
+    AvgPool,
+    Connected,
+    Conv,
+    Dropout,
+    Head,
+    Layer,
+    Local,
+    Reorg,
+    Softmax,
+    Spec,
+    V2Head,
+)
 
 
 def body_layers(spec: Spec) -> tuple[Layer, ...]:

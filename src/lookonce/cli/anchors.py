@@ -8,7 +8,7 @@ from lookonce.cli import options as o
 from lookonce.cli.console import show, table
 from lookonce.messages import say
 
-_CELL = 32
+_CELL = 32  # Pixels, in every published v2 network.
 
 
 def command(
@@ -41,7 +41,7 @@ def command(
     anchors = fitted[count].astype(float)
     v3 = format_anchors(np.maximum(anchors.round(), 1).tolist())
     v2 = format_anchors((anchors / _CELL).round(4).tolist())
-    say(f"{len(sizes):,} boxes of {f'the {split} split' if split else 'all images'}, at {width}x{height} ({fit}).")
+    say(f"{len(sizes):,} boxes ({split or 'all'} images), at {width}x{height} with fit {fit}.")
     if as_json:
         record = {"anchors": anchors.tolist(), "mean_iou": ious[count], "by_count": ious}
         print(json.dumps(record | {"v3": v3, "v2": v2}))
@@ -51,7 +51,7 @@ def command(
             rows.add_row(str(k), f"{iou:.3f}")
         show(rows)
         show(f"\nFor a v3 cfg ([yolo], in pixels), with num={count}:\nanchors = {v3}")
-        show(f"\nFor a v2 cfg ([region], in cells of {_CELL} pixels), with num={count}:\nanchors = {v2}")
+        show(f"\nFor a v2 cfg ([region], in cells), with num={count}:\nanchors = {v2}")
     if out:
         from lookonce import plots
         from lookonce.outfolder import OutFolder

@@ -45,7 +45,9 @@ def _show_counts(findings: "Findings") -> None:
     rows = table(f"{record['format']} format", *columns)
     totals = [key for key in ("images", "boxes", "difficult", "crowd") if record[key]]
     for key in totals:
-        rows.add_row(key, *(f"{own[key]:,}" for own in columns.values()), end_section=key == totals[-1])
+        rows.add_row(
+            key, *(f"{own[key]:,}" for own in columns.values()), end_section=key == totals[-1]
+        )
     for name in record["classes"]:
         rows.add_row(printable(name), *(f"{own['classes'][name]:,}" for own in columns.values()))
     show(rows)
@@ -71,18 +73,31 @@ def _save_pictures(findings: "Findings", out: Path) -> None:
     from lookonce.outfolder import OutFolder
 
     dataset, folder, record = findings.dataset, OutFolder(out), findings.record()
-    bad = {problem.file for problem in findings.problems if problem.kind in ("unreadable_image", "missing_image")}
+    bad = {
+        problem.file
+        for problem in findings.problems
+        if problem.kind in ("unreadable_image", "missing_image")
+    }
     labelled = [sample for sample in dataset if len(sample.objects) and sample.path not in bad]
     chosen = labelled[:: max(1, len(labelled) // 9)][:9]
-    labels = [(s.path, Detections(s.boxes, np.ones(len(s.objects)), s.class_ids, dataset.names)) for s in chosen]
-    folder.save("samples", ".jpg", lambda path: draw.sheet(labels, scores=False).save(path, quality=90))
+    labels = [
+        (s.path, Detections(s.boxes, np.ones(len(s.objects)), s.class_ids, dataset.names))
+        for s in chosen
+    ]
+    folder.save(
+        "samples", ".jpg", lambda path: draw.sheet(labels, scores=False).save(path, quality=90)
+    )
 
     counts = {name: own["classes"] for name, own in record["splits"].items()}
     if {"train", "val"} <= counts.keys():
         counts.pop("trainval", None)
     folder.save("classes", ".png", partial(plots.save, plots.class_counts(counts)))
     objects, owners = dataset.objects()
-    frames = np.array([sample.size or (np.nan, np.nan) for sample in dataset]).reshape(-1, 2)[owners]
-    sizes = plots.box_sizes(boxes.sizes(objects["box"]) / frames, objects["class_id"], dataset.names)
+    frames = np.array([sample.size or (np.nan, np.nan) for sample in dataset]).reshape(-1, 2)[
+        owners
+    ]
+    sizes = plots.box_sizes(
+        boxes.sizes(objects["box"]) / frames, objects["class_id"], dataset.names
+    )
     folder.save("sizes", ".png", partial(plots.save, sizes))
     say(f"Saved the pictures in {out}")

@@ -41,7 +41,9 @@ def table(*headings: str, words: int = 1) -> Any:
 
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, heading in enumerate(headings):
-        made.add_column(printable(heading), justify="left" if number < words else "right", overflow="fold")
+        made.add_column(
+            printable(heading), justify="left" if number < words else "right", overflow="fold"
+        )
     return made
 
 

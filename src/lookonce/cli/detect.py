@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 def command(
     source: Annotated[
         list[str],
-        Argument(metavar="SOURCE...", help="Images, folders, globs, videos, cameras (0) or streams."),
+        Argument(
+            metavar="SOURCE...", help="Images, folders, globs, videos, cameras (0) or streams."
+        ),
     ],
     model: o.Model = None,
     out: Annotated[Path | None, Option("--out", "-o", help="Save results in this folder.")] = None,
@@ -68,7 +70,15 @@ def command(
     if save and not out:
         raise SettingError("--save needs a folder: add --out DIR")
 
-    detector = load(model, cfg=cfg, names=names, size=o.parse_size(size), fit=fit, precision=precision, device=device)
+    detector = load(
+        model,
+        cfg=cfg,
+        names=names,
+        size=o.parse_size(size),
+        fit=fit,
+        precision=precision,
+        device=device,
+    )
     results = detector.stream(
         inputs,
         on_error=on_error,
@@ -84,7 +94,9 @@ def command(
         if in_window:
             results = stack.enter_context(closing(_shown(results)))
         if out:
-            results = stack.enter_context(closing(_saved(results, out, _items(save), inputs, detector.names)))
+            results = stack.enter_context(
+                closing(_saved(results, out, _items(save), inputs, detector.names))
+            )
         _print(progress(results, _total(inputs), "Detecting"), as_json)
     if out:
         say(f"Saved in {out}")
@@ -110,7 +122,13 @@ def _total(inputs: list[Any]) -> int | None:
     return sum(filter(None, counts)) if all(counts) else None
 
 
-def _saved(results: Iterable["Result"], out: Path, kinds: list[str], inputs: list[Any], names: tuple[str, ...]) -> Any:
+def _saved(
+    results: Iterable["Result"],
+    out: Path,
+    kinds: list[str],
+    inputs: list[Any],
+    names: tuple[str, ...],
+) -> Any:
     from lookonce.outfolder import OutFolder
     from lookonce.outputs import KINDS, Saver
 
@@ -146,7 +164,9 @@ def _print(results: Iterator["Result"], as_json: bool) -> None:
 
 def summary(result: "Result") -> str:
     found = result.detections
-    words = [f"{label} {score:.2f}" for label, score in zip(found.labels, found.scores, strict=True)]
+    words = [
+        f"{label} {score:.2f}" for label, score in zip(found.labels, found.scores, strict=True)
+    ]
     if len(found) > 6:
         words = [f"{count} {label}" for label, count in Counter(found.labels).most_common()]
     frame = "" if result.frame is None else f", frame {result.frame}"

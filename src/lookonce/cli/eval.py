@@ -53,10 +53,27 @@ def command(
     if results:
         report = evaluate(results, dataset, metric)
     else:
-        detector = load(model, cfg=cfg, names=names, size=o.parse_size(size), fit=fit, precision=precision, device=device)
+        detector = load(
+            model,
+            cfg=cfg,
+            names=names,
+            size=o.parse_size(size),
+            fit=fit,
+            precision=precision,
+            device=device,
+        )
         say(f"{repr(detector)[11:-1]}; scores above {conf}, NMS at {iou}.")
         watch = partial(progress, total=len(dataset), description="Detecting")
-        report = evaluate(detector, dataset, metric, conf=conf, iou=iou, max_detections=max_detections, tile=tile, watch=watch)
+        report = evaluate(
+            detector,
+            dataset,
+            metric,
+            conf=conf,
+            iou=iou,
+            max_detections=max_detections,
+            tile=tile,
+            watch=watch,
+        )
 
     if report.missing_classes:
         say(f"The model lacks these classes, which score 0: {', '.join(report.missing_classes)}")
@@ -77,9 +94,17 @@ def _show(report: "Report") -> None:
     rows = table("class", *(["AP"] * both), "AP50")
     scores = [(name, ap, report.per_class50[name]) for name, ap in report.per_class.items()]
     for name, ap, ap50 in [*scores, ("mean", report.map, report.map50)]:
-        rows.add_row(printable(name), *([f"{ap:.4f}"] * both), f"{ap50:.4f}", end_section=name == scores[-1][0])
+        rows.add_row(
+            printable(name),
+            *([f"{ap:.4f}"] * both),
+            f"{ap50:.4f}",
+            end_section=name == scores[-1][0],
+        )
     show(rows)
-    figures = [f"{name} {'-' if value is None else f'{value:.4f}'}" for name, value in report.figures.items()]
+    figures = [
+        f"{name} {'-' if value is None else f'{value:.4f}'}"
+        for name, value in report.figures.items()
+    ]
     if figures:
         show(f"\n{'   '.join(figures[:6])}\n{'   '.join(figures[6:])}")
     show(f"\nBest mean F1: {report.best_f1.f1:.3f}, with --conf {report.best_f1.conf:.2f}")
@@ -93,7 +118,10 @@ def _save(report: "Report", out: Path, inputs: list[Path]) -> None:
     folder = OutFolder(out, inputs)
     folder.save("precision-recall", ".png", partial(plots.save, plots.precision_recall(report)))
     folder.save("confusion", ".png", partial(plots.save, plots.confusion(report)))
-    files = {f"voc/{stem}.txt": text for stem, text in voc_results(report.results, report.dataset).items()}
+    files = {
+        f"voc/{stem}.txt": text
+        for stem, text in voc_results(report.results, report.dataset).items()
+    }
     files["coco-results.json"] = coco_results(report.results, report.dataset)
     files["scores.json"] = json.dumps(report.record(), indent=2)
     for name, text in files.items():

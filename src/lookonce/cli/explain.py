@@ -10,7 +10,9 @@ from lookonce.cli.console import show
 def command(
     image: Annotated[Path, Argument(help="An image of the dataset.")],
     data: Annotated[Path, Option(help="The dataset that holds its labels.")],
-    out: Annotated[Path, Option("--out", "-o", help="The folder for the page.")] = Path("explained"),
+    out: Annotated[Path, Option("--out", "-o", help="The folder for the page.")] = Path(
+        "explained"
+    ),
     model: Annotated[
         str | None,
         Option(
@@ -22,7 +24,9 @@ def command(
     ] = None,
     recipe: o.Recipe = None,
     settings: o.Settings = None,
-    truth: Annotated[int | None, Option(help="The number of the truth to follow in detail.")] = None,
+    truth: Annotated[
+        int | None, Option(help="The number of the truth to follow in detail.")
+    ] = None,
     conf: o.Conf = 0.25,
     iou: o.Iou = 0.45,
     format: o.Format = None,

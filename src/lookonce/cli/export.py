@@ -26,5 +26,14 @@ def command(
     from lookonce.loading import load_model
 
     loaded = load_model(model, cfg=cfg, names=names, size=o.parse_size(size), fit=fit)
-    for path in export(loaded, file, nms=nms, conf=conf, iou=iou, max_detections=max_detections, half=half, overwrite=overwrite):
+    for path in export(
+        loaded,
+        file,
+        nms=nms,
+        conf=conf,
+        iou=iou,
+        max_detections=max_detections,
+        half=half,
+        overwrite=overwrite,
+    ):
         show(f"Saved {path}")

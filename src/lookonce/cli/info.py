@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 def command(
     what: Annotated[
         str | None,
-        Argument(metavar="[MODEL]", help="A model file, a cfg, an architecture's name, or builtin."),
+        Argument(
+            metavar="[MODEL]", help="A model file, a cfg, an architecture's name, or builtin."
+        ),
     ] = None,
     model: o.Model = None,
     cfg: o.Cfg = None,
@@ -27,7 +29,9 @@ def command(
     if not (name := what or model or cfg):
         _list_models()
         return
-    spec, labels, own_fit = describe_model(name, cfg=cfg, names=names, size=o.parse_size(size), fit=fit)
+    spec, labels, own_fit = describe_model(
+        name, cfg=cfg, names=names, size=o.parse_size(size), fit=fit
+    )
     _show_layers(spec)
     kind = f"YOLOv{spec.version}" if spec.heads else "No detection head"
     show(f"\n{kind}, input {spec.width}x{spec.height}x{spec.channels}, fit {own_fit}")
@@ -36,7 +40,9 @@ def command(
         anchors = [head.anchors[n] for n in head.mask] if hasattr(head, "anchors") else []  # type: ignore[union-attr]
         sizes = ", anchors in pixels: " + " ".join(f"{w:.4g}x{h:.4g}" for w, h in anchors)
         columns, rows = spec.grid(index)
-        show(f"Layer {index}: {columns}x{rows} cells, {head.slots} boxes each{sizes * bool(anchors)}")
+        show(
+            f"Layer {index}: {columns}x{rows} cells, {head.slots} boxes each{sizes * bool(anchors)}"
+        )
     show(f"{spec.classes} classes" + (f": {', '.join(labels)}" if labels else ""))
 
 
@@ -64,7 +70,9 @@ def _show_layers(spec: "Spec") -> None:
     for index, layer in enumerate(spec.layers):
         count = sum(map(math.prod, layer.tensors(spec.shape(index - 1)).values()))
         figures = (f"{count:,}", f"{spec.flops(index) / 1e6:,.0f}") if count else ("", "")
-        rows.add_row(str(index), type(layer).__name__, _settings(layer), str(spec.shape(index)), *figures)
+        rows.add_row(
+            str(index), type(layer).__name__, _settings(layer), str(spec.shape(index)), *figures
+        )
     show(rows)
 
 
@@ -73,7 +81,11 @@ def _settings(layer: "Layer") -> str:
 
     match layer:
         case layers.Conv() | layers.Local():
-            groups = f", {layer.groups} groups" if isinstance(layer, layers.Conv) and layer.groups > 1 else ""
+            groups = (
+                f", {layer.groups} groups"
+                if isinstance(layer, layers.Conv) and layer.groups > 1
+                else ""
+            )
             norm = " norm" * getattr(layer, "batch_norm", False)
             return f"{layer.size}x{layer.size}/{layer.stride}{groups}{norm} {layer.activation}"
         case layers.MaxPool():

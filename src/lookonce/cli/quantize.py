@@ -62,6 +62,8 @@ def _show_cost(model: "Model", dataset: "Dataset") -> None:
     from lookonce.evaluation import evaluate
 
     watch = partial(progress, total=len(dataset), description="Scoring")
-    full, int8 = (evaluate(Detector(model, kind, "cpu"), dataset, watch=watch) for kind in ("fp32", "int8"))
+    full, int8 = (
+        evaluate(Detector(model, kind, "cpu"), dataset, watch=watch) for kind in ("fp32", "int8")
+    )
     for name, before, after in (("mAP50", full.map50, int8.map50), ("mAP", full.map, int8.map)):
-        show(f"{name} on {len(dataset):,} images: fp32 {before:.4f}, int8 {after:.4f} ({after - before:+.4f})")
+        show(f"{name}: fp32 {before:.4f}, int8 {after:.4f} ({after - before:+.4f})")

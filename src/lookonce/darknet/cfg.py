@@ -97,7 +97,9 @@ def _sources(section: Section, key: str, index: int) -> tuple[int, ...]:
 def _anchors(section: Section, least: int) -> Anchors:
     sides = section.numbers("anchors")
     if len(sides) % 2 or len(sides) < 2 * least or min(sides, default=0) <= 0:
-        reason = f"needs anchors= with {least} pairs of positive numbers; it has {len(sides)} values"
+        reason = (
+            f"needs anchors= with {least} pairs of positive numbers; it has {len(sides)} values"
+        )
         raise section.fault(reason, "anchors")
     return tuple(zip(sides[::2], sides[1::2], strict=True))
 

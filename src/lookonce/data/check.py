@@ -30,7 +30,13 @@ class Findings:
     def record(self) -> dict[str, Any]:
         """Plain values, as `check --json` prints them."""
         problems = [
-            {"file": str(p.file), "line": p.line, "kind": p.kind, "message": p.message, "error": p.is_error}
+            {
+                "file": str(p.file),
+                "line": p.line,
+                "kind": p.kind,
+                "message": p.message,
+                "error": p.is_error,
+            }
             for p in self.problems
         ]
         splits = {name: counts(split) for name, split in self.splits.items()}
@@ -108,16 +114,22 @@ def _inspect(sample: Sample) -> tuple[list[Problem], bytes | None]:
 
 def _repeated_boxes(sample: Sample) -> Iterator[Problem]:
     seen = set()
-    for box, class_id, line in zip(sample.boxes.tolist(), sample.class_ids, sample.objects["line"], strict=True):
+    for box, class_id, line in zip(
+        sample.boxes.tolist(), sample.class_ids, sample.objects["line"], strict=True
+    ):
         if (key := (*box, class_id)) in seen:
             yield sample.problem("duplicate_box", f"{sample.path.name} has this box twice", line)
         seen.add(key)
 
 
-def _shared_images(splits: dict[str, Dataset], digests: dict[Any, bytes | None]) -> Iterator[Problem]:
+def _shared_images(
+    splits: dict[str, Dataset], digests: dict[Any, bytes | None]
+) -> Iterator[Problem]:
     files = {name: {digests[s.path]: s.path for s in split} for name, split in splits.items()}
     for one, other in combinations(splits, 2):
-        if one in _UNIONS.get(other, ()) or (other == "trainval" and {"train", "val"} <= files.keys()):
+        if one in _UNIONS.get(other, ()) or (
+            other == "trainval" and {"train", "val"} <= files.keys()
+        ):
             continue
         for digest, path in files[other].items():
             if digest and (twin := files[one].get(digest)):

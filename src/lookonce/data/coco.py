@@ -138,7 +138,9 @@ def _objects(annotations: list[_Annotation], class_of: dict[int, int]) -> np.nda
         [class_of[one.category_id] for one in annotations],
         crowd=[bool(one.iscrowd) for one in annotations],
         area=[one.bbox[2] * one.bbox[3] if one.area is None else one.area for one in annotations],
-        id=[one.id if isinstance(one.id, int) and abs(one.id) < 2**63 else 0 for one in annotations],
+        id=[
+            one.id if isinstance(one.id, int) and abs(one.id) < 2**63 else 0 for one in annotations
+        ],
     )
 
 
@@ -149,7 +151,9 @@ def _image_paths(file: Path, names: list[str]) -> list[Path]:
     near = [here, here.parent]
     for _ in range(2):
         near += [path for folder in near[-50:] for path in _folders(folder)]
-    homes = [home for home in dict.fromkeys(near) if split_in(home.name) in (None, split) or home == here]
+    homes = [
+        home for home in dict.fromkeys(near) if split_in(home.name) in (None, split) or home == here
+    ]
     homes.sort(key=lambda home: (home.name not in file.stem, not home.is_relative_to(here)))
 
     probes = written[:: max(1, len(written) // 20)]

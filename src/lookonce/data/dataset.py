@@ -42,7 +42,9 @@ OBJECT = np.dtype(
 
 
 def objects_of(
-    boxes: Sequence[Sequence[float]] | np.ndarray, class_ids: Sequence[int], **columns: object
+    boxes: Sequence[Sequence[float]] | np.ndarray,
+    class_ids: Sequence[int] | np.ndarray,
+    **columns: object,
 ) -> np.ndarray:
     objects = np.zeros(len(class_ids), OBJECT)
     objects["box"] = corners = np.reshape(boxes, (-1, 4))

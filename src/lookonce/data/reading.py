@@ -87,7 +87,9 @@ def _in_folder(folder: Path, format: str | None) -> Splits:
         raise NoLabelsError(f"{folder}: no labels found; looked for {kinds}")
     first, *others = found
     for other in others:
-        if cause := _difference(*(join([read() for read in found[n].values()]) for n in (first, other))):
+        if cause := _difference(
+            *(join([read() for read in found[n].values()]) for n in (first, other))
+        ):
             raise DatasetError(
                 f"{folder} holds {first} and {other} labels, which differ: {cause}. "
                 f"Choose with --format {first} or --format {other}"
@@ -126,7 +128,9 @@ def _difference(one: Dataset, other: Dataset) -> str | None:
             return f"they give {sample.path.name} different numbers of boxes"
         alike = np.abs(sample.boxes[:, None] - twin.boxes).max(axis=-1) <= _AGREEMENT_PIXELS
         if named and alike.size:
-            alike &= np.array(one.names)[sample.class_ids, None] == np.array(other.names)[twin.class_ids]
+            alike &= (
+                np.array(one.names)[sample.class_ids, None] == np.array(other.names)[twin.class_ids]
+            )
         if not alike.any(axis=1).all():
             return f"they give {sample.path.name} different boxes or classes"
     return None
@@ -134,7 +138,9 @@ def _difference(one: Dataset, other: Dataset) -> str | None:
 
 def _with_box_problems(dataset: Dataset) -> Dataset:
     objects, owners = dataset.objects()
-    frames = np.array([sample.size or (np.inf, np.inf) for sample in dataset]).reshape(-1, 2)[owners]
+    frames = np.array([sample.size or (np.inf, np.inf) for sample in dataset]).reshape(-1, 2)[
+        owners
+    ]
     start, end = objects["box"][:, :2], objects["box"][:, 2:]
     inverted = (end < start).any(axis=1)
     empty = ~inverted & (end == start).any(axis=1)

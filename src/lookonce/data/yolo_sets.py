@@ -25,7 +25,9 @@ def from_yaml(file: Path) -> Splits:
     settings = _load_yaml(file)
     names = _yaml_names(file, settings)
     bases = [file.parent]
-    if isinstance(root := settings.get("path"), str) and (found := relocate(typed_path(root), bases)):
+    if isinstance(root := settings.get("path"), str) and (
+        found := relocate(typed_path(root), bases)
+    ):
         bases.insert(0, found[0])
     entries = {usual_name(key): settings[key] for key in _SPLIT_KEYS if settings.get(key)}
     for split in {"train", "val", "test"} - entries.keys():  # Exports often leave `test` out.
@@ -52,7 +54,9 @@ def describes_dataset(file: Path) -> bool:
 def _load_yaml(file: Path) -> dict[str, object]:
     try:
         # The base loader builds only text, lists and maps, so a class called "no" stays "no".
-        settings = yaml.load(read_text(file, DatasetError, MAX_BYTES).expandtabs(2), yaml.BaseLoader)
+        settings = yaml.load(
+            read_text(file, DatasetError, MAX_BYTES).expandtabs(2), yaml.BaseLoader
+        )
     except (yaml.YAMLError, RecursionError) as error:
         raise DatasetError(f"{file}: not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
@@ -156,7 +160,10 @@ def _read_entries(
 ) -> Dataset:
     pictures: list[Path] = []
     problems: list[Problem] = []
-    paths = [_locate(file, split, e, bases) for e in (entries if isinstance(entries, list) else [entries])]
+    paths = [
+        _locate(file, split, e, bases)
+        for e in (entries if isinstance(entries, list) else [entries])
+    ]
     for path in paths:
         pictures += Tree(path).images() if path.is_dir() else _listed(path, bases, problems)
     folders = all(path.is_dir() for path in paths)

@@ -19,7 +19,7 @@ class Candidates(NamedTuple):
     """The rows of one head, for one image, whose objectness passed the threshold."""
 
     rows: np.ndarray
-    index: np.ndarray
+    places: np.ndarray  # Their indexes among all the head's rows.
 
 
 class Engine(Protocol):

@@ -22,7 +22,9 @@ def cpu_graph(model: Model, precision: str, outputs: tuple[int, ...]) -> bytes:
         model = replace(model, arrays=model.arrays | {"0.weight": kernels})
     graph = Int8Graph(model) if precision == "int8" else Graph(model)
 
-    x = graph.node("Transpose", graph.node("Cast", "images", to=TensorProto.FLOAT), perm=_CHANNELS_FIRST)
+    x = graph.node(
+        "Transpose", graph.node("Cast", "images", to=TensorProto.FLOAT), perm=_CHANNELS_FIRST
+    )
     values = graph.network(x if takes_bytes else graph.node("Mul", x, 1 / 255))
     ends = [graph.node("Transpose", values[index], perm=_CHANNELS_LAST) for index in outputs]
     sides = ("height", "width") if spec.resizable else (spec.height, spec.width)

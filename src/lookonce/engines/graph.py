@@ -40,7 +40,10 @@ class Graph:
 
     def build(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> onnx.ModelProto:
         """`inputs` and `outputs` give each name's element type and shape."""
-        ends = [[helper.make_tensor_value_info(n, *kind) for n, kind in d.items()] for d in (inputs, outputs)]
+        ends = [
+            [helper.make_tensor_value_info(n, *kind) for n, kind in d.items()]
+            for d in (inputs, outputs)
+        ]
         graph = helper.make_graph(self.nodes, "lookonce", ends[0], ends[1])
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
         while self.constants:  # One at a time, so that the weights are never held twice.
@@ -52,7 +55,9 @@ class Graph:
         values = {-1: self.finish(-1, images)}
         for index, layer in enumerate(self.spec.layers):
             output = self.layer(index, [values[source] for source in layer.inputs(index)])
-            values[index] = self.finish(index, self.activate(output, getattr(layer, "activation", "linear")))
+            values[index] = self.finish(
+                index, self.activate(output, getattr(layer, "activation", "linear"))
+            )
         return values
 
     def finish(self, index: int, output: str) -> str:
@@ -75,8 +80,12 @@ class Graph:
                 return self.node("Mul", x, self.node("Sigmoid", x))
         return x
 
-    def convolve(self, index: int, x: str, weight: np.ndarray, bias: np.ndarray, **attributes: Any) -> str:
-        return self.node("Conv", x, self.kernels(weight), bias, kernel_shape=weight.shape[2:], **attributes)
+    def convolve(
+        self, index: int, x: str, weight: np.ndarray, bias: np.ndarray, **attributes: Any
+    ) -> str:
+        return self.node(
+            "Conv", x, self.kernels(weight), bias, kernel_shape=weight.shape[2:], **attributes
+        )
 
     def kernels(self, weight: np.ndarray) -> np.ndarray | str:
         """A hook for each convolution's weights."""
@@ -87,8 +96,10 @@ class Graph:
         match layer := self.spec.layers[index]:
             case layers.Conv():
                 steps = {"strides": [layer.stride] * 2, "dilations": [layer.dilation] * 2}
-                weights = folded(self.model.tensors(index))
-                return self.convolve(index, x, *weights, pads=[layer.padding] * 4, group=layer.groups, **steps)
+                weight, bias = folded(self.model.tensors(index))
+                return self.convolve(
+                    index, x, weight, bias, pads=[layer.padding] * 4, group=layer.groups, **steps
+                )
             case layers.Local():
                 return self._local(layer, x, source, shape, *folded(self.model.tensors(index)))
             case layers.Connected():
@@ -102,7 +113,9 @@ class Graph:
                 return self.node("GlobalAveragePool", x)
             case layers.Upsample():
                 how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-                x = self.node("Resize", x, "", [1.0, 1, layer.stride, layer.stride], mode="nearest", **how)
+                x = self.node(
+                    "Resize", x, "", [1.0, 1, layer.stride, layer.stride], mode="nearest", **how
+                )
                 return x if layer.scale == 1 else self.node("Mul", x, float(layer.scale))
             case layers.Route():
                 for number, origin in enumerate(layer.sources if layer.groups > 1 else ()):
@@ -113,7 +126,9 @@ class Graph:
                 for other, origin in zip(inputs[1:], layer.sources, strict=True):
                     if (missing := shape.channels - self.spec.shape(origin).channels) > 0:
                         other = self.node("Pad", other, [0, 0, 0, 0, 0, missing, 0, 0])
-                    x = self.node("Add", x, self._channels(other, 0, shape.channels) if missing < 0 else other)
+                    x = self.node(
+                        "Add", x, self._channels(other, 0, shape.channels) if missing < 0 else other
+                    )
             case layers.Reorg(stride=step) if layer.space_to_depth:
                 return self.node("SpaceToDepth", x, blocksize=step)
             case layers.Reorg(stride=step):
@@ -124,7 +139,9 @@ class Graph:
                 return self.node("Reshape", x, self.node("Div", sides, [1, 1, step, step]))
             case layers.Crop():
                 rows, columns = layer.window(source)
-                x = self.node("Slice", x, [rows.start, columns.start], [rows.stop, columns.stop], [2, 3])
+                x = self.node(
+                    "Slice", x, [rows.start, columns.start], [rows.stop, columns.stop], [2, 3]
+                )
                 return self.node("Sub", self.node("Mul", x, 2.0), 1.0) if layer.adjust else x
             case layers.Softmax():
                 flat = self.node("Softmax", self.node("Reshape", x, [-1, shape.values]), axis=1)
@@ -135,7 +152,13 @@ class Graph:
         return self.node("Slice", x, [first], [first + count], [1])
 
     def _local(
-        self, layer: layers.Local, x: str, source: Shape, shape: Shape, weight: np.ndarray, bias: np.ndarray
+        self,
+        layer: layers.Local,
+        x: str,
+        source: Shape,
+        shape: Shape,
+        weight: np.ndarray,
+        bias: np.ndarray,
     ) -> str:
         """Gather each position's patch, and multiply it by that position's own kernels."""
         pad, positions = layer.padding, shape.height * shape.width
@@ -145,7 +168,9 @@ class Graph:
         patches = patches[:: layer.stride, :: layer.stride].reshape(positions, -1)
 
         x = self.node("Pad", x, [0, 0, pad, pad] * 2)
-        x = self.node("Gather", self.node("Reshape", x, [-1, source.channels, cells.size]), patches, axis=2)
+        x = self.node(
+            "Gather", self.node("Reshape", x, [-1, source.channels, cells.size]), patches, axis=2
+        )
         x = self.node("Transpose", x, perm=[2, 0, 1, 3])
         x = self.node("Reshape", x, [positions, -1, weight[0, 0].size])
         x = self.node("MatMul", x, weight.reshape(positions, layer.filters, -1).transpose(0, 2, 1))

@@ -15,7 +15,9 @@ class Int8Graph(Graph):
         low, high = (0, 255) if takes_bytes else self.model.ranges[index]
         step = max(max(high, 0) - min(low, 0), 1e-6) / 255
         zero = np.uint8(round(-min(low, 0) / step))
-        return self.node("DequantizeLinear", self.node("QuantizeLinear", output, step, zero), step, zero)
+        return self.node(
+            "DequantizeLinear", self.node("QuantizeLinear", output, step, zero), step, zero
+        )
 
     def kernels(self, weight: np.ndarray) -> str:
         """Each filter gets its own step."""

@@ -94,7 +94,9 @@ class Network(nn.Module):
             (layer, layer.inputs(index), _activation_after(spec, index))
             for index, layer in enumerate(spec.layers)
         ]
-        self._last_reader = {index: max(readers, default=0) for index, readers in spec.readers.items()}
+        self._last_reader = {
+            index: max(readers, default=0) for index, readers in spec.readers.items()
+        }
         self._outputs = spec.outputs
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -113,7 +115,9 @@ class Network(nn.Module):
 
     def _result(self, index: int, output: Tensor) -> Tensor:
         layer = self._steps[index][0]
-        return version_of(layer).to_rows(layer, output) if isinstance(layer, layers.Head) else output
+        return (
+            version_of(layer).to_rows(layer, output) if isinstance(layer, layers.Head) else output
+        )
 
     def channels_last(self) -> "Network":
         """Lay the kernels out as the fastest convolutions want them."""
@@ -172,7 +176,8 @@ def _max_pool(layer: layers.MaxPool, x: Tensor) -> Tensor:
     before, after = layer.pads
     # PyTorch pads both ends alike. Where that gives the same windows, it saves a copy.
     alike = 2 * before <= layer.size and all(
-        (n + 2 * before - layer.size) // layer.stride == (n + layer.padding - layer.size) // layer.stride
+        (n + 2 * before - layer.size) // layer.stride
+        == (n + layer.padding - layer.size) // layer.stride
         for n in x.shape[2:]
     )
     if alike:

@@ -36,7 +36,9 @@ class OpenVinoEngine:
     device = "cpu"
     batch = 1
 
-    def __init__(self, model: Model, precision: str = "auto", outputs: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, model: Model, precision: str = "auto", outputs: tuple[int, ...] = ()
+    ) -> None:
         native = native_precisions()
         if precision == "auto":
             precision = "int8" if model.ranges else native[0]
@@ -60,8 +62,13 @@ class OpenVinoEngine:
             with self.outputs(image, busy) as outputs:
                 heads = zip(self._model.spec.heads.values(), outputs, strict=True)
                 all_rows = [version_of(head).to_rows(head, output)[0] for head, output in heads]
-                passed = [np.flatnonzero(rows[:, 4] >= c) for rows, c in zip(all_rows, cutoffs, strict=True)]
-                found.append([Candidates(rows[at], at) for rows, at in zip(all_rows, passed, strict=True)])
+                passed = [
+                    np.flatnonzero(rows[:, 4] >= c)
+                    for rows, c in zip(all_rows, cutoffs, strict=True)
+                ]
+                found.append(
+                    [Candidates(rows[at], at) for rows, at in zip(all_rows, passed, strict=True)]
+                )
         return found
 
     @contextmanager
@@ -89,10 +96,13 @@ class OpenVinoEngine:
         settings = {
             "INFERENCE_PRECISION_HINT": self._type,
             "ENABLE_CPU_PINNING": False,
-            "CPU_DENORMALS_OPTIMIZATION": True,
             **({"NUM_STREAMS": self._streams, "PERFORMANCE_HINT": "THROUGHPUT"} if busy else {}),
         }
-        machine = ov.__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), os.getenv("ONEDNN_MAX_CPU_ISA")
+        machine = (
+            ov.__version__,
+            core.get_property("CPU", "FULL_DEVICE_NAME"),
+            os.getenv("ONEDNN_MAX_CPU_ISA"),
+        )
         path = disk.entry(self._fingerprint, self.precision, self._outputs, settings, machine)
         with suppress(OSError, RuntimeError, ValueError):  # Absent or damaged: compile it again.
             os.utime(path)

@@ -26,7 +26,11 @@ def pick_device(name: str) -> torch.device:
         has_mps = torch.backends.mps.is_available()
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
     device = torch.device(name)
-    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": torch.backends.mps.is_available()}
+    present = {
+        "cpu": 1,
+        "cuda": torch.cuda.device_count(),
+        "mps": torch.backends.mps.is_available(),
+    }
     if (device.index or 0) >= present[device.type]:
         raise SettingError(f"device {name} is not available to this build of PyTorch")
     return device
@@ -55,7 +59,9 @@ class TorchEngine:
         if precision not in TYPES:
             raise SettingError(f"precision {precision} runs on device cpu only")
         self.device, self.precision, self._type = str(self._device), precision, TYPES[precision]
-        self.batch = 4 if on_cpu else max(1, _BATCH_PIXELS // (model.spec.width * model.spec.height))
+        self.batch = (
+            4 if on_cpu else max(1, _BATCH_PIXELS // (model.spec.width * model.spec.height))
+        )
         self.workers = 1 if on_cpu else min(os.cpu_count() or 1, 8)
         network = Network(model.without_norm()).eval().requires_grad_(False)
         self._network = network.to(self._device, self._type).channels_last()

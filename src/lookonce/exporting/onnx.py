@@ -57,7 +57,9 @@ def _add_decode(graph: Graph, values: dict[int, str]) -> dict[str, tuple[int, li
 def _trace(spec: Spec) -> onnx.ModelProto:
     inputs, decoded = {}, []
     for index, head in spec.heads.items():
-        inputs[f"head{index}"] = output = ndx.argument(shape=("N", *spec.shape(index)), dtype=ndx.float32)
+        inputs[f"head{index}"] = output = ndx.argument(
+            shape=("N", *spec.shape(index)), dtype=ndx.float32
+        )
         priors = Priors(*(ndx.asarray(part[None].copy()) for part in grid_of(spec, index).priors()))
         version = version_of(head)
         decoded.append(version.decode(head, version.to_rows(head, output), priors))
@@ -73,5 +75,7 @@ def _add_suppression(graph: Graph, selection: Selection) -> str:
     kept = node("NonMaxSuppression", "boxes", node("Transpose", "scores", perm=[0, 2, 1]), *limits)
     boxes = node("GatherND", "boxes", node("Gather", kept, [0, 2], axis=1))
     scores = node("GatherND", "scores", node("Gather", kept, [0, 2, 1], axis=1))
-    image, class_id = (node("Cast", node("Gather", kept, [n], axis=1), to=TensorProto.FLOAT) for n in (0, 1))
+    image, class_id = (
+        node("Cast", node("Gather", kept, [n], axis=1), to=TensorProto.FLOAT) for n in (0, 1)
+    )
     return node("Concat", image, boxes, node("Unsqueeze", scores, [1]), class_id, axis=1)

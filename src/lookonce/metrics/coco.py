@@ -45,8 +45,12 @@ def coco_scores(dataset: Dataset, results: Results) -> CocoScores:
     evaluator.accumulate()
     evaluator.summary_lines()
 
-    figures = {n: None if v < 0 else float(v) for n, v in zip(FIGURES, evaluator.stats, strict=True)}
-    precision = np.asarray(evaluator.eval["precision"])[..., 0, -1]  # IoUs, recalls, classes.
+    figures = {
+        n: None if v < 0 else float(v) for n, v in zip(FIGURES, evaluator.stats, strict=True)
+    }
+    precision = np.asarray((evaluator.eval or {})["precision"])[
+        ..., 0, -1
+    ]  # IoUs, recalls, classes.
     present = np.flatnonzero(precision[0, 0] >= 0).tolist()
     return CocoScores(
         figures,

@@ -38,7 +38,9 @@ def category_ids(dataset: Dataset) -> Sequence[int]:
 def _image_ids(dataset: Dataset) -> list[int | str]:
     ids = [sample.id if dataset.format == "coco" else image_key(sample.id) for sample in dataset]
     if len({image_key(one) for one in ids}) < len(ids):
-        raise DatasetError("two images have one id or name, so a results file cannot tell them apart")
+        raise DatasetError(
+            "two images have one id or name, so a results file cannot tell them apart"
+        )
     return ids
 
 
@@ -54,7 +56,9 @@ def read_coco_results(path: Path, dataset: Dataset) -> Results:
             raise DatasetError(f"{path}: image_id {unknown!r} is not in the {dataset.split} split")
         image_of[unknown] = image_of[key]
     for unknown in {record.category_id for record in records} - class_of.keys():
-        known = ", ".join(f"{i} {name}" for i, name in zip(category_ids(dataset), dataset.names[:9], strict=False))
+        known = ", ".join(
+            f"{i} {name}" for i, name in zip(category_ids(dataset), dataset.names[:9], strict=False)
+        )
         raise DatasetError(f"{path}: category_id {unknown!r} is not in the dataset ({known}, ...)")
     boxes = np.array([record.bbox for record in records]).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]

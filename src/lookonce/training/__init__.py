@@ -44,7 +44,12 @@ def train(
     """
     began = time.monotonic()
     request = Request(
-        *map(_text, (model, cfg, names, backbone, init, init_cfg)),
+        model=_text(model),
+        cfg=_text(cfg),
+        names=_text(names),
+        backbone=_text(backbone),
+        init=_text(init),
+        init_cfg=_text(init_cfg),
         size=size,
         fit=fit,
         recipe=recipe,
@@ -85,7 +90,12 @@ def pretrain(
     """
     began = time.monotonic()
     request = Request(
-        _text(model), size=size, settings=_texts(settings), epochs=epochs, minutes=minutes, seed=seed
+        _text(model),
+        size=size,
+        settings=_texts(settings),
+        epochs=epochs,
+        minutes=minutes,
+        seed=seed,
     )
     require_torch("training")
     from lookonce.training import classification, launch

@@ -37,7 +37,9 @@ def augment(
         tiles = [(0, 0, x, y), (x, 0, size[0], y), (0, y, x, size[1]), (x, y, *size)]
         pictures += [another() for _ in range(3)]
         scale *= _MOSAIC_SCALE
-    placed = [_paste(canvas, *pair, scale, recipe, random) for pair in zip(tiles, pictures, strict=True)]
+    placed = [
+        _paste(canvas, *pair, scale, recipe, random) for pair in zip(tiles, pictures, strict=True)
+    ]
     corners, class_ids = map(np.concatenate, zip(*placed, strict=True))
     order = random.permutation(len(corners))  # v1 keeps the first truth in a cell.
     return Picture(recolour(canvas, recipe, random), corners[order], class_ids[order])
@@ -78,7 +80,9 @@ def _paste(
 def recolour(pixels: np.ndarray, recipe: Recipe, random: np.random.Generator) -> np.ndarray:
     """Turn the hue, and scale saturation and value up or down, as Darknet does."""
     turn = random.uniform(-recipe.hue, recipe.hue)
-    gains = (1 + random.random(2) * (recipe.saturation - 1, recipe.exposure - 1)) ** random.choice((-1, 1), 2)
+    gains = (1 + random.random(2) * (recipe.saturation - 1, recipe.exposure - 1)) ** random.choice(
+        (-1, 1), 2
+    )
     if turn == 0 and (gains == 1).all():
         return pixels
     levels = np.arange(256)

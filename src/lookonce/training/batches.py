@@ -67,7 +67,14 @@ class Batches:
         def make(position: int) -> Picture:
             random, count = np.random.default_rng([self.seed, 1, position]), len(self.pictures)
             first = self.pictures[image_at(position, count, self.seed)]
-            return augment(first, lambda: self.pictures[int(random.integers(count))], size, shrink, recipe, random)
+            return augment(
+                first,
+                lambda: self.pictures[int(random.integers(count))],
+                size,
+                shrink,
+                recipe,
+                random,
+            )
 
         made = list(THREADS.map(make, turn.positions))
         truths = Truths(
@@ -86,7 +93,7 @@ class Batches:
         return 1.0
 
     def size(self, scale: float) -> Size:
-        """The network's input or, with `rect`, the shape of the average image: no work on padding."""
+        """With `rect` it is the average image's shape, so that no work goes into padding."""
         if not self.spec.resizable:
             return self.spec.size
         sides = np.array(self.spec.size)

@@ -59,7 +59,9 @@ class Classification:
 
     def batch(self, turn: Turn) -> Batch:
         # However few its steps, a run ends at the large size.
-        last = (turn.step + 1) * self.plan.images_per_step >= (self.plan.epochs or np.inf) * len(self.train)
+        last = (turn.step + 1) * self.plan.images_per_step >= (self.plan.epochs or np.inf) * len(
+            self.train
+        )
         self._side = side = self.spec.width // (1 if turn.progress >= LARGE_FROM or last else 2)
         chosen = [self.train[image_at(n, len(self.train), self.plan.seed)] for n in turn.positions]
 
@@ -67,7 +69,9 @@ class Classification:
             random, recipe = np.random.default_rng([self.plan.seed, 1, position]), self.plan.recipe
             pixels = _square(example[0], side, random.uniform(_LEAST_CROP, 1), random.random(2))
             pixels = pixels[:, ::-1] if recipe.flip and random.random() < 0.5 else pixels
-            return for_channels(recolour(np.ascontiguousarray(pixels), recipe, random), self.spec.channels)
+            return for_channels(
+                recolour(np.ascontiguousarray(pixels), recipe, random), self.spec.channels
+            )
 
         pixels = np.stack(list(THREADS.map(make, chosen, turn.positions)))
         return Batch(pixels, np.array([class_id for _, class_id in chosen]))
@@ -83,7 +87,10 @@ class Classification:
     def illustrate(self, model: Model) -> Image.Image:
         examples, side = self.val[:: max(1, len(self.val) // 6)][:6], self._side
         return draw.sheet(
-            (_square(path, side), Detections(np.array([0, 0, side, side]), own.max(), own.argmax(), model.names))
+            (
+                _square(path, side),
+                Detections(np.array([0, 0, side, side]), own.max(), own.argmax(), model.names),
+            )
             for (path, _), own in zip(examples, self._classify(model, examples), strict=True)
         )
 
@@ -91,15 +98,21 @@ class Classification:
         network = Network(model).eval().to(self.machine.device).channels_last()
         size, shares = self.plan.recipe.batch, []
         for start in range(0, len(examples), size):
-            squares = THREADS.map(lambda one: _square(one[0], self._side), examples[start : start + size])
-            pixels = torch.from_numpy(np.stack([for_channels(one, self.spec.channels) for one in squares]))
+            squares = THREADS.map(
+                lambda one: _square(one[0], self._side), examples[start : start + size]
+            )
+            pixels = torch.from_numpy(
+                np.stack([for_channels(one, self.spec.channels) for one in squares])
+            )
             with torch.inference_mode(), self.machine.autocast():
                 (logits,) = network(to_input(pixels.to(self.machine.device), self.machine.type))
             shares.append(logits.flatten(1).softmax(1).cpu().numpy())
         return np.concatenate(shares)
 
 
-def _square(path: Path, side: int, share: float = 1.0, where: np.ndarray | float = 0.5) -> np.ndarray:
+def _square(
+    path: Path, side: int, share: float = 1.0, where: np.ndarray | float = 0.5
+) -> np.ndarray:
     """A square of `share` of the image's shorter side."""
     pixels, _ = read_reduced(path, lambda size: (round(side / share),) * 2)
     crop = max(1, round(share * min(pixels.shape[:2])))
@@ -108,7 +121,11 @@ def _square(path: Path, side: int, share: float = 1.0, where: np.ndarray | float
 
 
 def prepare(
-    folder: Path, request: Request, resumed: Checkpoint | None, machine: Machine, say: Callable[[str], None]
+    folder: Path,
+    request: Request,
+    resumed: Checkpoint | None,
+    machine: Machine,
+    say: Callable[[str], None],
 ) -> tuple[Model, Plan, Classification]:
     recipe = Recipe(freeze=0, learning_rate=2e-3).updated(request.settings)
     names, train, val = _examples(folder, recipe.holdout, request.seed or 0, say)
@@ -123,7 +140,7 @@ def prepare(
         model = Model(spec, fresh_arrays(spec, request.seed or 0), names)
         recipe = planning.settled(recipe, request, spec, [], len(train), machine)
         epochs = None if request.minutes else request.epochs or planning.default_epochs(len(train))
-        plan = Plan(request, recipe, epochs, [], machine.processes, digest)
+        plan = Plan(request, recipe, epochs, [], machine.processes, machine.precision, digest)
         say(f"Starting from random weights, at {side // 2} pixels and then at {side}.")
     return model, plan, Classification(train, val, model.spec, plan, machine)
 
@@ -145,10 +162,18 @@ def _examples(
     if not folder.is_dir():
         raise DatasetError(f"{folder}: no such folder")
     splits = {split_in(path.name): path for path in folder.iterdir() if path.is_dir()}
-    has_splits = "train" in splits and not any(p.parent == splits["train"] for p in Tree(splits["train"]).images())
-    homes = [splits[name] for name in ("train", "val") if name in splits] if has_splits else [folder]
+    has_splits = "train" in splits and not any(
+        p.parent == splits["train"] for p in Tree(splits["train"]).images()
+    )
+    homes = (
+        [splits[name] for name in ("train", "val") if name in splits] if has_splits else [folder]
+    )
     found = [
-        [(path, path.relative_to(home).parts[0]) for path in _readable(home, say) if path.parent != home]
+        [
+            (path, path.relative_to(home).parts[0])
+            for path in _readable(home, say)
+            if path.parent != home
+        ]
         for home in homes
     ]
     names = tuple(sorted({name for part in found for _, name in part}))
@@ -158,7 +183,11 @@ def _examples(
     train, *rest = ([(path, class_id[name]) for path, name in part] for part in found)
     random = np.random.default_rng(seed)
     if rest and rest[0]:
-        return names, train, [rest[0][n] for n in random.permutation(len(rest[0]))[:MOST_VALIDATION_IMAGES]]
+        return (
+            names,
+            train,
+            [rest[0][n] for n in random.permutation(len(rest[0]))[:MOST_VALIDATION_IMAGES]],
+        )
     shuffled = [train[n] for n in random.permutation(len(train))]
     count = int(np.clip(round(holdout * len(train)), 1, MOST_VALIDATION_IMAGES))
     return names, shuffled[count:], shuffled[:count]

@@ -19,6 +19,7 @@ from lookonce.fitting import Size, place
 from lookonce.model import Model
 from lookonce.recipes import Recipe, recipe_for
 from lookonce.training import planning
+from lookonce.training.anchoring import with_fitted_anchors
 from lookonce.training.batches import Batch, Batches, Turn, largest_scale
 from lookonce.training.folder import Checkpoint
 from lookonce.training.machine import Machine
@@ -58,11 +59,17 @@ class Detection:
         return draw.sheet((result.image, result.detections) for result in results)
 
     def _detector(self, model: Model) -> Detector:
-        return Detector(model, engine=TorchEngine(model, self._machine.precision, str(self._machine.device)))
+        return Detector(
+            model, engine=TorchEngine(model, self._machine.precision, str(self._machine.device))
+        )
 
 
 def prepare(
-    data: Dataset | PathLike, request: Request, resumed: Checkpoint | None, machine: Machine, say: Say
+    data: Dataset | PathLike,
+    request: Request,
+    resumed: Checkpoint | None,
+    machine: Machine,
+    say: Say,
 ) -> tuple[Model, Plan, Detection]:
     seed = request.seed or 0
     train, val = training_splits(data, request.split, request.format, request.settings, seed, say)
@@ -73,7 +80,9 @@ def prepare(
     if resumed:
         model, plan = resumed.model, resumed.plan
         if plan.data != planning.digest(train):
-            raise TrainingError("the training images or labels have changed, so the run cannot resume")
+            raise TrainingError(
+                "the training images or labels have changed, so the run cannot resume"
+            )
     else:
         model, plan = _plan(train, request, machine, say)
 
@@ -88,10 +97,18 @@ def _plan(train: Dataset, request: Request, machine: Machine, say: Say) -> tuple
     recipe = recipe_for(request.recipe or "tuned", model.spec, request.settings)
     recipe = planning.settled(recipe, request, model.spec, pretrained, len(train), machine)
     if recipe.fit_anchors and model.spec.version > 1:
-        model, iou = planning.with_fitted_anchors(model, train, request.seed or 0)
+        model, iou = with_fitted_anchors(model, train, request.seed or 0)
         say(f"Fitted anchors to the boxes: mean IoU {iou:.2f}.")
     epochs = None if request.minutes else request.epochs or planning.default_epochs(len(train))
-    return model, Plan(request, recipe, epochs, pretrained, machine.processes, planning.digest(train))
+    return model, Plan(
+        request,
+        recipe,
+        epochs,
+        pretrained,
+        machine.processes,
+        machine.precision,
+        planning.digest(train),
+    )
 
 
 def _pictures(dataset: Dataset, model: Model, recipe: Recipe, say: Say) -> Pictures:

@@ -59,7 +59,7 @@ class Folder:
         if held and not (resumable or overwrite):
             raise TrainingError(
                 f"{self.path} already holds {held[0]}. "
-                "Continue that run with --resume, replace it with --overwrite, or name another folder"
+                "Go on with --resume, replace it with --overwrite, or name another folder"
             )
 
     def begin(self, plan: Plan) -> None:
@@ -106,4 +106,6 @@ class Folder:
                 state,
             )
         except (SafetensorError, ModelError, KeyError, ValueError, TypeError) as error:
-            raise TrainingError(f"{self.checkpoint}: damaged, or not a checkpoint ({error})") from None
+            raise TrainingError(
+                f"{self.checkpoint}: damaged, or not a checkpoint ({error})"
+            ) from None

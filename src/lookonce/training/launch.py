@@ -34,15 +34,19 @@ def run(prepare: Prepare, request: Request, out: Path, began: float, how: Manner
     resume, overwrite, device, precision, quiet = how
     folder = Folder(out)
     folder.check_free(resume, overwrite)
+    resumed = folder.load_checkpoint() if resume and folder.checkpoint.exists() else None
+    if resumed and precision == "auto":
+        precision = resumed.plan.precision
     with Machine(device, precision) as machine:
         monitor = Monitor(machine.leads and not quiet)
-        resumed = folder.load_checkpoint() if resume and folder.checkpoint.exists() else None
         if machine.mean(np.array([float(resumed is None)]))[0] not in (0, 1):
             raise TrainingError(f"to resume, every node needs {folder.checkpoint}")
         if resumed:
             request.check_continues(resumed.plan.request)
             if resumed.plan.processes != machine.processes:
-                raise TrainingError(f"resume with {resumed.plan.processes} processes, as the run began")
+                raise TrainingError(
+                    f"resume with {resumed.plan.processes} processes, as the run began"
+                )
             if resumed.progress.finished:
                 monitor.say(f"This run has finished; its model is {folder.model}")
                 return modelfile.load_model(folder.model)
@@ -61,6 +65,6 @@ def run(prepare: Prepare, request: Request, out: Path, began: float, how: Manner
         monitor.say(
             f"{f'Resuming at step {progress.step:,} of' if resumed else 'Training for'} {length} "
             f"on {task.training_images:,} images, {plan.images_per_step} a step, "
-            f"in {machine.precision} on {machine.device}, with the {request.recipe or 'tuned'} recipe."
+            f"in {machine.precision} on {machine.device}, recipe {request.recipe or 'tuned'}."
         )
         return training.train()

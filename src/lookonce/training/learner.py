@@ -40,7 +40,9 @@ class Learner:
         self.network = network.to(machine.device).channels_last()
         self.average = copy.deepcopy(self.network).requires_grad_(False) if recipe.average else None
         self.optimiser = self._optimiser()
-        self._scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.precision == "fp16")
+        self._scaler = torch.amp.GradScaler(
+            machine.device.type, enabled=machine.precision == "fp16"
+        )
         self._shared: Any = self.network
         if machine.processes > 1:
             self._shared = DistributedDataParallel(self.network, broadcast_buffers=False)
@@ -96,7 +98,9 @@ class Learner:
             torch._foreach_lerp_(list(self.average.state_dict().values()), now, weight)
 
     def model(self, seen: int) -> Model:
-        return replace(self._model, arrays=(self.average or self.network).arrays(), seen=seen, ranges={})
+        return replace(
+            self._model, arrays=(self.average or self.network).arrays(), seen=seen, ranges={}
+        )
 
     def state(self) -> dict[str, Tensor]:
         parts = {"network": self.network.state_dict()}

@@ -83,7 +83,9 @@ class Run:
                 if self.machine.leads:
                     self._keep_records(losses, min(done, 1), stopping > 0)
                 if stopping and done < 1:
-                    self.monitor.say(f"Stopped and saved in {self.folder.path}; go on with --resume.")
+                    self.monitor.say(
+                        f"Stopped and saved in {self.folder.path}; go on with --resume."
+                    )
                     raise KeyboardInterrupt
         self.machine.mean(np.zeros(1))  # Wait for the files.
         if not self.machine.leads:
@@ -114,7 +116,9 @@ class Run:
     def _step(self, batches: list[Batch], done: float) -> dict[str, float]:
         self.progress.step += 1
         step = self.progress.step
-        dropout = np.random.SeedSequence([self.plan.seed, step, self.machine.rank]).generate_state(1)
+        dropout = np.random.SeedSequence([self.plan.seed, step, self.machine.rank]).generate_state(
+            1
+        )
         torch.default_generator.manual_seed(int(dropout[0]))
         with np.errstate(all="ignore"):  # A loss that is not finite gets its own message.
             losses = self.learner.backward(batches, lambda o, b: self.task.loss(o, b, self._seen))
@@ -145,7 +149,9 @@ class Run:
         means = {name: float(np.mean([t[name] for t in self._terms])) for name in self._terms[0]}
         where = {"epoch": self._seen / self.task.training_images, "step": self.progress.step}
         rate = self._rate * self.plan.recipe.learning_rate
-        self.progress.log.append({**where, "seconds": self._clock.seconds(), "rate": rate, **means, **scores})
+        self.progress.log.append(
+            {**where, "seconds": self._clock.seconds(), "rate": rate, **means, **scores}
+        )
         self._terms = []
         if scores:
             self.folder.save_log(self.progress.log)
@@ -164,7 +170,9 @@ class Run:
         return scores
 
     def _sound_model(self) -> Model:
-        if not all(tensor.isfinite().all() for tensor in self.learner.network.state_dict().values()):
+        if not all(
+            tensor.isfinite().all() for tensor in self.learner.network.state_dict().values()
+        ):
             raise self._diverged()
         return self.learner.model(self._seen)
 
@@ -173,7 +181,9 @@ class Run:
         if with_model:
             modelfile.save_model(model, self.folder.model)
         self.progress.seconds = self._clock.seconds()
-        self.folder.save_checkpoint(Checkpoint(self.plan, model, self.progress, self.learner.state()))
+        self.folder.save_checkpoint(
+            Checkpoint(self.plan, model, self.progress, self.learner.state())
+        )
         self._clock.saved = time.monotonic()
         if self.progress.log:
             self.folder.save_log(self.progress.log)
@@ -182,7 +192,11 @@ class Run:
                 plots.save(plots.training_curves(self.progress.log), scratch)
 
     def _diverged(self) -> TrainingError:
-        kept = f"{self.folder.checkpoint} is from before that. " if self.folder.checkpoint.exists() else ""
+        kept = (
+            f"{self.folder.checkpoint} is from before that. "
+            if self.folder.checkpoint.exists()
+            else ""
+        )
         lower = self.plan.recipe.learning_rate / 5
         return TrainingError(
             f"the loss stopped being finite at step {self.progress.step}. {kept}"

@@ -30,11 +30,15 @@ class Machine:
             torch.cuda.set_device(self.device)
         self._owns_group = self.processes > 1 and not distributed.is_initialized()
         if self._owns_group:  # The others wait while the first validates.
-            distributed.init_process_group("nccl" if on_cuda else "gloo", timeout=timedelta(hours=1))
+            distributed.init_process_group(
+                "nccl" if on_cuda else "gloo", timeout=timedelta(hours=1)
+            )
         if precision == "auto":
             precision = "bf16" if has_bf16(self.device) else "fp16" if on_cuda else "fp32"
         if precision not in TYPES:
-            raise SettingError(f"training takes precision auto, fp32, bf16 or fp16, not {precision}")
+            raise SettingError(
+                f"training takes precision auto, fp32, bf16 or fp16, not {precision}"
+            )
         self.precision, self.type = precision, TYPES[precision]
         if self.device.type == "cpu":
             _keep_freed_memory()

@@ -21,11 +21,16 @@ class Pictures:
     """Reads every image once, to find the bad ones before they can stop a run."""
 
     def __init__(
-        self, dataset: Dataset, scaled: Callable[[Size], Size], cache_bytes: int, say: Callable[[str], None]
+        self,
+        dataset: Dataset,
+        scaled: Callable[[Size], Size],
+        cache_bytes: int,
+        say: Callable[[str], None],
     ) -> None:
         self._scaled = scaled
         self._cache: dict[int, Picture] = {}
-        samples, sizes, errors, skipped = [], [], [], 0
+        samples: list[Sample] = []
+        sizes, errors, skipped = [], [], 0
         outcomes = in_order(self._try, dataset, os.cpu_count() or 1)
         for sample, outcome in zip(dataset, outcomes, strict=True):
             if isinstance(outcome, ImageError):
@@ -49,18 +54,19 @@ class Pictures:
         return len(self.dataset)
 
     def __getitem__(self, index: int) -> Picture:
-        return self._cache.get(index) or self._read(self.dataset[index])
+        return self._cache.get(index) or read_picture(self.dataset[index], self._scaled)
 
     def _try(self, sample: Sample) -> Picture | ImageError:
         try:
-            return self._read(sample)
+            return read_picture(sample, self._scaled)
         except ImageError as error:
             return error
 
-    def _read(self, sample: Sample) -> Picture:
-        pixels, size = read_reduced(sample.path, self._scaled)
-        raise_errors(size_problem(sample, size))
-        scaled = self._scaled(size)
-        corners = np.clip(sample.boxes, 0, size * 2) * np.tile(np.divide(scaled, size), 2)
-        usable = (boxes.sizes(corners) > 0).all(axis=1) & ~sample.crowd
-        return Picture(cv2.resize(pixels, scaled), corners[usable], sample.class_ids[usable])
+
+def read_picture(sample: Sample, scaled: Callable[[Size], Size]) -> Picture:
+    """The image at `scaled(its size)`, with the boxes that can be learnt, clipped to it."""
+    pixels, size = read_reduced(sample.path, scaled)
+    raise_errors(size_problem(sample, size))
+    corners = np.clip(sample.boxes, 0, size * 2) * np.tile(np.divide(scaled(size), size), 2)
+    usable = (boxes.sizes(corners) > 0).all(axis=1) & ~sample.crowd
+    return Picture(cv2.resize(pixels, scaled(size)), corners[usable], sample.class_ids[usable])

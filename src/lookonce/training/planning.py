@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from lookonce.data.anchors import box_sizes, fit_anchors, mean_iou
 from lookonce.data.dataset import Dataset
 from lookonce.errors import SettingError
-from lookonce.model import Model
 from lookonce.recipes import Recipe
-from lookonce.spec import Spec, V2Head, V3Head
+from lookonce.spec import Spec
 from lookonce.training.batches import largest_scale
 from lookonce.training.machine import Machine
 from lookonce.training.request import Request
@@ -27,14 +25,21 @@ def default_epochs(images: int) -> int:
 
 
 def settled(
-    recipe: Recipe, request: Request, spec: Spec, pretrained: list[int], images: int, machine: Machine
+    recipe: Recipe,
+    request: Request,
+    spec: Spec,
+    pretrained: list[int],
+    images: int,
+    machine: Machine,
 ) -> Recipe:
     """The recipe with each automatic setting given its value."""
     if recipe.multi_scale and not spec.resizable:
         raise SettingError("this network has one input size, so multi_scale must be false")
     if recipe.freeze < 0:
         weighted = sorted({index for index, _, _ in spec.tensors()})
-        learning = (n for n in weighted if n not in pretrained or spec.reductions[n] > _FROZEN_STRIDE)
+        learning = (
+            n for n in weighted if n not in pretrained or spec.reductions[n] > _FROZEN_STRIDE
+        )
         recipe = replace(recipe, freeze=next(learning, weighted[-1]))
     if all(index < recipe.freeze for index, _, _ in spec.tensors()):
         raise SettingError(f"freeze={recipe.freeze} leaves no layer to train")
@@ -45,25 +50,17 @@ def settled(
         asked = dict(spec.notes).get("batch", "")  # A cfg that is set for testing says 1.
         batch = int(asked) if asked.isdecimal() and int(asked) > 1 else _DARKNET_BATCH
         recipe = replace(recipe, accumulate=max(1, batch // (recipe.batch * machine.processes)))
-    return replace(recipe, tie_cells=recipe.tie_cells and tiable_layer(spec) not in (None, *pretrained))
-
-
-def with_fitted_anchors(model: Model, dataset: Dataset, seed: int) -> tuple[Model, float]:
-    """The model with anchors clustered on the dataset, and their mean IoU with its boxes."""
-    spec = model.spec
-    heads = {n: head for n, head in spec.heads.items() if isinstance(head, V2Head | V3Head)}
-    used = sorted({anchor for head in heads.values() for anchor in head.mask})
-    sizes = box_sizes(dataset, spec.size, model.fit)
-    fitted = np.maximum(fit_anchors(sizes, len(used), seed).round(), 1)  # Darknet reads them whole.
-    anchors, layers = tuple((width, height) for width, height in fitted.tolist()), list(spec.layers)
-    for index, head in heads.items():
-        if isinstance(head, V3Head):
-            head = replace(head, mask=tuple(map(used.index, head.mask)))
-        layers[index] = replace(head, anchors=anchors)
-    return replace(model, spec=replace(spec, layers=tuple(layers))), mean_iou(sizes, fitted)
+    return replace(
+        recipe, tie_cells=recipe.tie_cells and tiable_layer(spec) not in (None, *pretrained)
+    )
 
 
 def digest(dataset: Dataset) -> str:
     objects, owners = dataset.objects()
-    parts = repr([dataset.names, [sample.path.name for sample in dataset]]).encode(), owners.tobytes()
-    return hashlib.sha256(b"".join([*parts, objects["box"].tobytes(), objects["class_id"].tobytes()])).hexdigest()
+    parts = (
+        repr([dataset.names, [sample.path.name for sample in dataset]]).encode(),
+        owners.tobytes(),
+    )
+    return hashlib.sha256(
+        b"".join([*parts, objects["box"].tobytes(), objects["class_id"].tobytes()])
+    ).hexdigest()

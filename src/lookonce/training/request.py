@@ -46,7 +46,7 @@ class Request:
             if now not in (None, {}, then):
                 raise SettingError(
                     f"the run began with {name}={then}, so it cannot resume with {now}. "
-                    "To train further in another way, start a new run with --model RUN/model.safetensors"
+                    "To go on in another way, start a new run with --model RUN/model.safetensors"
                 )
 
 
@@ -59,6 +59,7 @@ class Plan:
     epochs: int | None  # None where `request.minutes` sets the length.
     pretrained: list[int]  # Layers.
     processes: int
+    precision: str
     data: str  # A digest of the training labels.
 
     @property
@@ -74,4 +75,5 @@ class Plan:
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> "Plan":
-        return cls(**record | {"request": Request(**record["request"]), "recipe": Recipe(**record["recipe"])})
+        request, recipe = Request(**record.pop("request")), Recipe(**record.pop("recipe"))
+        return cls(request, recipe, **record)

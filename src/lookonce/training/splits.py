@@ -26,11 +26,15 @@ def training_splits(
     """The test split is never read."""
     if isinstance(data, Dataset):
         if data.split == "all" and {"test", "val"} & data.parts:
-            raise DatasetError("this dataset joins all its splits; give its path, or one split of it")
+            raise DatasetError(
+                "this dataset joins all its splits; give its path, or one split of it"
+            )
         parts = [data]
     else:
         splits = find_splits(data, format)
-        usual = next((name for name in ("train", "trainval", "all", "unlisted") if name in splits), "train")
+        usual = next(
+            (name for name in ("train", "trainval", "all", "unlisted") if name in splits), "train"
+        )
         only = next(iter(splits)) if len(splits) == 1 and "test" not in splits else usual
         name = choose(splits, split or only, data)
         parts = [splits[name](), *([splits["val"]()] if name != "val" and "val" in splits else [])]
@@ -44,7 +48,7 @@ def training_splits(
     val = replace(train, samples=unseen, split="val", problems=())
     if not _has_objects(val):
         train, val = hold_out(train, Recipe().updated(settings).holdout, random)
-        say(f"No separate validation split: {len(val):,} of the images, drawn by the seed, serve as one.")
+        say(f"No separate validation split: holding out {len(val):,} images, drawn by the seed.")
     if len(val) > MOST_VALIDATION_IMAGES:
         say(f"Validating on {MOST_VALIDATION_IMAGES:,} of {len(val):,} images, drawn by the seed.")
         val = _part(val, random.permutation(len(val))[:MOST_VALIDATION_IMAGES])
@@ -55,7 +59,9 @@ def _has_objects(dataset: Dataset) -> bool:
     return not all(is_optional(sample.objects).all() for sample in dataset)
 
 
-def hold_out(dataset: Dataset, share: float, random: np.random.Generator) -> tuple[Dataset, Dataset]:
+def hold_out(
+    dataset: Dataset, share: float, random: np.random.Generator
+) -> tuple[Dataset, Dataset]:
     order = random.permutation(len(dataset))
     labelled = [index for index in order if not is_optional(dataset[index].objects).all()]
     if len(labelled) < 2:

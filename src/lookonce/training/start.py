@@ -20,16 +20,22 @@ RANDOM = "random"
 _RELATIVES = {"yolov1-tiny": "yolov3-tiny", "yolov1-paper": "yolov1"}
 
 
-def starting_model(request: Request, names: tuple[str, ...], say: Callable[[str], None]) -> tuple[Model, list[int]]:
+def starting_model(
+    request: Request, names: tuple[str, ...], say: Callable[[str], None]
+) -> tuple[Model, list[int]]:
     """The model to train, and its layers that hold pretrained parameters."""
     spec, default = _network(request, len(names))
     if not spec.heads:
-        raise ModelError("this network has no detection head; `lookonce pretrain` trains classifiers")
+        raise ModelError(
+            "this network has no detection head; `lookonce pretrain` trains classifiers"
+        )
     spec = spec.with_classes(len(names))
     if request.size:
         spec = spec.resized(*loading.sides(request.size))
     fit = loading.checked_fit(request.fit or ("rect" if spec.resizable else "stretch"), spec)
-    model = Model(replace(spec, letterbox=fit != "stretch"), fresh_arrays(spec, request.seed or 0), names, fit)
+    model = Model(
+        replace(spec, letterbox=fit != "stretch"), fresh_arrays(spec, request.seed or 0), names, fit
+    )
 
     if request.init == RANDOM:
         say("Starting from random weights, as asked.")
@@ -39,9 +45,11 @@ def starting_model(request: Request, names: tuple[str, ...], say: Callable[[str]
     if kept:
         say(f"Starting from {origin}: kept {describe(kept, spec)}.")
     elif request.init:
-        raise ModelError(f"{origin}: its first layer differs from this network's, so nothing can be kept")
+        raise ModelError(
+            f"{origin}: its first layer differs from this network's, so nothing can be kept"
+        )
     else:
-        say("Starting from RANDOM weights, which need far more data and time. Name better ones with --init.")
+        say("Starting from RANDOM weights, which learn slowly. Name better ones with --init.")
     return model, kept
 
 
@@ -60,7 +68,10 @@ def _network(request: Request, classes: int) -> tuple[Spec, Callable[[], tuple[s
         return necks.attach(body.spec, head, classes), lambda: (f"the {label} backbone", body)
     if name in architectures.NAMES and not request.cfg:
         relative = _RELATIVES.get(name, name)
-        return architectures.build(name), lambda: (f"the published {relative}", loading.load_model(relative))
+        return architectures.build(name), lambda: (
+            f"the published {relative}",
+            loading.load_model(relative),
+        )
     if cfg := name if name and name.lower().endswith(".cfg") else None if name else request.cfg:
         weights = loading.beside(Path(cfg), ".weights")
         label = str(weights or "the built-in model")
@@ -75,7 +86,9 @@ def _backbone(name: str) -> Model:
     if name in backbones.BACKBONES:
         return backbones.load_backbone(name)
     if not Path(name).is_file():
-        raise ModelError(f"{name}: no such file. The named backbones are {', '.join(backbones.BACKBONES)}")
+        raise ModelError(
+            f"{name}: no such file. The named backbones are {', '.join(backbones.BACKBONES)}"
+        )
     model = loading.load_model(name, partial=True)
     spec = replace(model.spec, layers=necks.body_layers(model.spec))
     return Model(spec, model.arrays, numbered(spec.classes))
@@ -89,7 +102,9 @@ def _init(request: Request, spec: Spec | None) -> Model:
         if not (cached and cached.path.is_file()):
             raise ModelError(f"{path}: no such file; --init takes a file, or {RANDOM}")
         path = cached.path
-    described = request.init_cfg or path.suffix.lower() == ".safetensors" or loading.beside(path, ".cfg")
+    described = (
+        request.init_cfg or path.suffix.lower() == ".safetensors" or loading.beside(path, ".cfg")
+    )
     if described or spec is None or loading.recognise(path):
         return loading.load_model(path, cfg=request.init_cfg, names=request.names, partial=True)
     try:

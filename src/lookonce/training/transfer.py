@@ -8,10 +8,11 @@ import numpy as np
 
 from lookonce.classnames import match_names
 from lookonce.model import Arrays, Model, folded
-from lookonce.spec import Connected, Conv, Head, Layer, Local, Spec, V1Head
+from lookonce.spec import Connected, Conv, Head, Layer, Local, Shortcut, Spec, V1Head
 from lookonce.versions import v1
 
 _OBJECT_PRIOR = 0.01
+_RESIDUAL_SCALE = 0.2  # Keeps the values in a deep stack of shortcuts from growing.
 
 
 def fresh_arrays(spec: Spec, seed: int) -> Arrays:
@@ -23,6 +24,12 @@ def fresh_arrays(spec: Spec, seed: int) -> Arrays:
             fan_in = math.prod(shape[2:] if isinstance(spec.layers[index], Local) else shape[1:])
             gain = 0.1 if index + 1 in spec.heads else 1.0
             array = random.standard_normal(shape, np.float32) * (gain * math.sqrt(2 / fan_in))
+        elif (
+            name == "scale"
+            and index + 1 < len(spec.layers)
+            and isinstance(spec.layers[index + 1], Shortcut)
+        ):
+            array *= _RESIDUAL_SCALE
         elif name == "bias" and index + 1 in spec.heads:
             array = _head_bias(spec.heads[index + 1]).reshape(shape)
         arrays[f"{index}.{name}"] = array
@@ -50,7 +57,11 @@ def transfer(source: Model, target: Model) -> tuple[Model, list[int]]:
     pairs = zip(source.spec.layers, target.spec.layers, strict=False)
     for index, (old, new) in enumerate(pairs):
         inputs = new.inputs(index)
-        if old.inputs(index) != inputs or not alike.issuperset(inputs) or type(old) is not type(new):
+        if (
+            old.inputs(index) != inputs
+            or not alike.issuperset(inputs)
+            or type(old) is not type(new)
+        ):
             continue
         theirs, ours = source.tensors(index), target.tensors(index)
         if not ours:
@@ -79,7 +90,9 @@ def _shape(layer: Layer) -> Layer:
     return replace(layer, batch_norm=False) if isinstance(layer, Conv | Connected) else layer
 
 
-def _head_rows(source: Model, target: Model, index: int, theirs: Arrays, ours: Arrays) -> Arrays | None:
+def _head_rows(
+    source: Model, target: Model, index: int, theirs: Arrays, ours: Arrays
+) -> Arrays | None:
     """The box and objectness outputs, and those of the classes that both models have."""
     old, new = source.spec.heads[index + 1], target.spec.heads[index + 1]
     same_input = theirs["weight"].shape[1:] == ours["weight"].shape[1:]
@@ -89,7 +102,9 @@ def _head_rows(source: Model, target: Model, index: int, theirs: Arrays, ours: A
     if len(old_places) != len(places) or isinstance(target.spec.layers[index], Local):
         return None
     known = match_names(target.names, source.names)
-    columns = [(n, n) for n in range(5)] + [(5 + n, 5 + k) for n, k in enumerate(known) if k is not None]
+    columns = [(n, n) for n in range(5)] + [
+        (5 + n, 5 + k) for n, k in enumerate(known) if k is not None
+    ]
     to, origin = map(list, zip(*columns, strict=True))
     given = {name: array.copy() for name, array in ours.items()}
     for name, array in given.items():
@@ -100,7 +115,11 @@ def _head_rows(source: Model, target: Model, index: int, theirs: Arrays, ours: A
 def _places(head: Head) -> np.ndarray:
     """For each row of a cell (for v1, of the grid), the outputs that its values come from."""
     outputs = np.arange(head.needs)
-    return v1.to_rows(head, outputs)[0] if isinstance(head, V1Head) else outputs.reshape(head.slots, -1)
+    return (
+        v1.to_rows(head, outputs)[0]
+        if isinstance(head, V1Head)
+        else outputs.reshape(head.slots, -1)
+    )
 
 
 def describe(kept: list[int], spec: Spec) -> str:

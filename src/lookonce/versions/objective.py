@@ -37,14 +37,16 @@ def head_losses(
         version, grid = version_of(head), grid_of(spec, index)
         plain = own.detach().cpu().numpy() if is_torch_array(own) else own
         assigned = version.assign(head, grid, plain, truths, recipe)
-        heads.append(HeadLoss(grid, assigned, version.loss(head, grid, own, assigned, recipe, seen)))
+        heads.append(
+            HeadLoss(grid, assigned, version.loss(head, grid, own, assigned, recipe, seen))
+        )
 
     positives = sum(len(head.assigned.row) for head in heads)
     counted = sum(int((~head.assigned.ignored).sum()) for head in heads)
     counts = pool(np.array([len(rows[0]), positives, counted], np.float64))
-    for head in heads:
-        for name, term in head.terms.items():
-            head.terms[name] = term * _weight(name, recipe, *counts.tolist())
+    for _, _, terms in heads:
+        for name, term in terms.items():
+            terms[name] = term * _weight(name, recipe, *counts.tolist())
     return heads
 
 

@@ -61,7 +61,7 @@ def assign(
         merit = rows[image, rivals, 4]
     elif recipe.responsible == "iou_then_distance":
         gap = predicted[image, rivals] - target
-        distance = (((boxes.centres(gap) / grid.size) ** 2) + (boxes.sizes(gap) / grid.size) ** 2)
+        distance = ((boxes.centres(gap) / grid.size) ** 2) + (boxes.sizes(gap) / grid.size) ** 2
         merit = np.where(ious.max(axis=1, keepdims=True) > 0, ious, -distance.sum(axis=-1))
     responsible = Pairs(truth, first_row[truth] + merit.argmax(axis=1))
 

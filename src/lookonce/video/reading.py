@@ -60,9 +60,10 @@ def frame_count(path: Path) -> int | None:
 def _decode(container: InputContainer, name: str) -> Generator[Timed]:
     with container:
         video, start = container.streams.video[0], start_of(container)
-        if video.width * video.height > MAX_PIXELS:
+        codec = video.codec_context
+        if codec.width * codec.height > MAX_PIXELS:
             raise ImageError(f"{name}: larger than the limit of {MAX_PIXELS:,} pixels")
-        video.thread_type = "AUTO"
+        codec.thread_type = "AUTO"
         colours = av.video.reformatter.VideoReformatter()
         frames, packets, damaged, end = 0, 0, False, start
         for packet in _packets(container):
@@ -82,7 +83,9 @@ def _decode(container: InputContainer, name: str) -> Generator[Timed]:
                 time = None if frame.time is None else frame.time - start
                 yield np.rot90(pixels, round(frame.rotation / 90)), time
         # Not every format counts its frames, and a count may include repeats that are not stored.
-        early = end - start < (container.duration or 0) / av.time_base - (0.02 if video.frames else 1)
+        early = end - start < (container.duration or 0) / av.time_base - (
+            0.02 if video.frames else 1
+        )
         if damaged or not frames or (early and not 0 < video.frames <= packets):
             raise ImageError(f"{name}: cut off or damaged; {frames:,} frames could be read")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -21,31 +22,35 @@ class VideoWriter:
 
     def __init__(self, path: Path, size: tuple[int, int], original: Path | None) -> None:
         self._stack = ExitStack()
-        source = self._stack.enter_context(open_video(original, original.name)) if original else None
+        source = (
+            self._stack.enter_context(open_video(original, original.name)) if original else None
+        )
         output = av.open(str(path.absolute()), "w", "mp4", options={"movflags": "+faststart"})
         self._output = self._stack.enter_context(output)
 
-        rate, self._tick = _LIVE_RATE, _LIVE_TICK
+        rate: Any = _LIVE_RATE
+        self._tick: Any = _LIVE_TICK
         if source:
             theirs = source.streams.video[0]
             rate = theirs.average_rate or theirs.guessed_rate or rate
             self._tick = theirs.time_base or self._tick
         self._period, self._last = 1 / rate, -1
-        self._video = video = output.add_stream("h264", rate, {"preset": "veryfast", "crf": "21"})
-        video.width, video.height = (side + side % 2 for side in size)  # yuv420p needs even sides.
-        video.pix_fmt, video.time_base = "yuv420p", self._tick
-        video.codec_context.time_base, video.codec_context.colorspace = self._tick, _BT709
-        if source and (shape := source.streams.video[0].sample_aspect_ratio):
-            upright = size == (source.streams.video[0].width, source.streams.video[0].height)
-            video.codec_context.sample_aspect_ratio = shape if upright else 1 / shape
+        self._video = output.add_stream("h264", rate, {"preset": "veryfast", "crf": "21"})
+        self._video.time_base = self._tick
+        self._codec = codec = self._video.codec_context
+        codec.width, codec.height = (side + side % 2 for side in size)  # yuv420p needs even sides.
+        codec.pix_fmt, codec.time_base, codec.colorspace = "yuv420p", self._tick, _BT709
+        if source and (shape := theirs.sample_aspect_ratio):
+            turned = size != (theirs.codec_context.width, theirs.codec_context.height)
+            codec.sample_aspect_ratio = 1 / shape if turned else shape
         self._sound = self._carry_sound(source) if source else iter(())
 
     def write(self, pixels: np.ndarray, time: float | None) -> None:
         height, width, _ = pixels.shape
         even = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
         frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
-            self._video.width,
-            self._video.height,
+            self._codec.width,
+            self._codec.height,
             "yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,

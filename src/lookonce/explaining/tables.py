@@ -1,0 +1,152 @@
+"""The page's tables, as plain values."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lookonce import boxes
+from lookonce.errors import SettingError
+from lookonce.explaining.lesson import Lesson, Scale
+from lookonce.spec import V1Head, V2Head
+from lookonce.versions import version_of
+from lookonce.versions.assignment import anchor_ious
+from lookonce.versions.functions import bounded_exp, sigmoid
+
+
+class Focus(NamedTuple):
+    """The prediction that the page follows."""
+
+    scale: Scale
+    row: int
+    truth: int | None
+
+
+def focus(lesson: Lesson, truth: int | None) -> Focus:
+    """A truth's most confident positive. By default the truth is the largest that has one."""
+    count = len(lesson.truths.boxes)
+    if truth is not None and not 0 <= truth < count:
+        raise SettingError(
+            f"this image has {count} truths, counted from 0; there is no truth {truth}"
+        )
+    if not count:
+        scale = max(lesson.scales, key=lambda scale: scale.decoded.objectness.max())
+        return Focus(scale, int(scale.decoded.objectness.argmax()), None)
+    if truth is None:
+        areas = boxes.area(lesson.truths.sizes)
+        areas[lesson.lost] = -1
+        truth = int(areas.argmax())
+    own = [
+        Focus(s, int(row), truth)
+        for s in lesson.scales
+        for row in s.assigned.row[s.assigned.truth == truth]
+    ]
+    first = lesson.scales[0]
+    its_cell = Focus(
+        first, int(first.grid.index(first.grid.cell_of(lesson.truths.centres[truth]), 0)), truth
+    )
+    return max(own, key=lambda one: one.scale.decoded.objectness[one.row], default=its_cell)
+
+
+def decoding(lesson: Lesson, followed: Focus) -> list[tuple[str, str, str, str]]:
+    """Each step's quantity, formula, formula with this row's numbers, and result."""
+    scale, row, _ = followed
+    head, t, priors = scale.head, scale.rows[row], scale.grid.priors(np.array(row))
+    box, objectness, classes = (field[row] for field in scale.decoded)
+    centre, size, best = boxes.centres(box), boxes.sizes(box), int(classes.argmax())
+    is_v1, as_given = isinstance(head, V1Head), getattr(head, "new_coords", False)
+    stretch = getattr(head, "scale_xy", 1)
+    steps = []
+    for axis, (name, line) in enumerate((("x", "column"), ("y", "row"))):
+        term, value = (
+            (f"t{name}", t[axis]) if is_v1 or as_given else (f"σ(t{name})", sigmoid(t)[axis])
+        )
+        shape = "{}" if stretch == 1 else f"{stretch:g} × {{}} − {(stretch - 1) / 2:g}"
+        numbers = (
+            f"({priors.cell[axis]:g} + {shape.format(f'{value:.3f}')}) × {priors.cell_size[axis]:g}"
+        )
+        steps.append(
+            (
+                f"centre {name}",
+                f"({line} + {shape.format(term)}) × cell size",
+                numbers,
+                f"{centre[axis]:.1f}",
+            )
+        )
+    for axis, name in enumerate(("width", "height")):
+        shape, value = "exp({})", f"{bounded_exp(t)[2 + axis]:.3f}"
+        if is_v1 or as_given:
+            shape = "4 × {}²" if as_given else "{}²" if getattr(head, "sqrt", False) else "{}"
+            value = shape.format(f"{t[2 + axis]:.3f}")
+        formula = f"{'input' if is_v1 else 'anchor'} {name} × {shape.format('t' + name[0])}"
+        steps.append((name, formula, f"{priors.anchor[axis]:.4g} × {value}", f"{size[axis]:.1f}"))
+    squash = "{}" if is_v1 or as_given else "σ({})"
+    steps.append(
+        (
+            "objectness",
+            squash.format("conf" if is_v1 else "to"),
+            squash.format(f"{t[4]:.3f}"),
+            f"{objectness:.3f}",
+        )
+    )
+    if isinstance(head, V1Head | V2Head) and head.softmax:
+        squash = "softmax of {}"
+    label = lesson.names[best]
+    steps.append(
+        (
+            f"class {label}",
+            squash.format("its output"),
+            squash.format(f"{t[5 + best]:.3f}"),
+            f"{classes[best]:.3f}",
+        )
+    )
+    score = scale.decoded.scores[row, best]
+    return [
+        *steps,
+        ("score", "objectness × class", f"{objectness:.3f} × {classes[best]:.3f}", f"{score:.3f}"),
+    ]
+
+
+def target(lesson: Lesson, followed: Focus) -> list[float]:
+    """What the followed row's four box values would be for its truth."""
+    scale, row, truth = followed
+    if truth is None:
+        return []
+    priors = scale.grid.priors(np.array(row))
+    return version_of(scale.head).encode(scale.head, lesson.truths.boxes[truth], priors).tolist()
+
+
+def overlaps(lesson: Lesson) -> tuple[list[str], list[dict[str, Any]]]:
+    """Headings, and for each truth its IoU with every anchor; for v1, with its cell's boxes."""
+    truths, first = lesson.truths, lesson.scales[0]
+    cells = first.grid.cell_of(truths.centres)
+    if isinstance(first.head, V1Head):
+        rows = first.grid.index(cells[:, None], np.arange(first.grid.slots))
+        ious = boxes.iou(first.decoded.boxes[rows], truths.boxes[:, None])
+        headings = [f"box {slot}" for slot in range(first.grid.slots)]
+    else:
+        ious = anchor_ious(first.head, truths)
+        headings = [f"{width:.0f}×{height:.0f}" for width, height in first.head.anchors]
+    positives = np.zeros(ious.shape, int)
+    for scale in lesson.scales:
+        columns = np.array(getattr(scale.head, "mask", range(scale.grid.slots)))
+        np.add.at(
+            positives, (scale.assigned.truth, columns[scale.assigned.row % scale.grid.slots]), 1
+        )
+    winners = dict(
+        zip(
+            (first.assigned.row // first.grid.slots).tolist(),
+            first.assigned.truth.tolist(),
+            strict=True,
+        )
+    )
+    return headings, [
+        {
+            "label": lesson.names[truths.class_ids[n]],
+            "size": "{:.0f}×{:.0f}".format(*truths.sizes[n]),
+            "cell": "{}, {}".format(*cells[n]),
+            "ious": list(zip(ious[n].tolist(), positives[n].tolist(), strict=True)),
+            "lost": n in lesson.lost,
+            "winner": winners.get(int(first.grid.index(cells[n], 0)) // first.grid.slots),
+        }
+        for n in range(len(ious))
+    ]
