@@ -1,5 +1,6 @@
 import os
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count, islice
@@ -164,6 +165,12 @@ def test_the_pytorch_engine_gives_the_same_results_in_batches(small, device):
         assert_same(found, expected, 0.05, 1e-4)
 
 
+def test_the_default_works_with_wide_instructions_switched_off():
+    code = f"import lookonce; d = lookonce.load({str(SMALL / 'v3.weights')!r});"
+    code += f"print(d.precision, len(d({str(IMAGE)!r}, conf=0.1)) > 0)"
+    assert python(code, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}) == "fp32 True\n"
+
+
 def test_a_missing_device_is_refused(small):
     for device in ("cuda:63", "tpu"):
         with pytest.raises(SettingError, match=device):
@@ -174,9 +181,12 @@ def test_the_compiled_cache_is_used_bounded_and_mended(tmp_path, monkeypatch):
     monkeypatch.setenv("LOOKONCE_CACHE", str(tmp_path))
 
     def detect(seed=0):
-        return lookonce.load(seeded_model(toy_spec(3), seed), precision="fp32")(
-            photo(), **EVERYTHING
-        )
+        detector = lookonce.load(seeded_model(toy_spec(3), seed), precision="fp32")
+        found = detector(photo(), **EVERYTHING)
+        for thread in threading.enumerate():
+            if thread.name == "lookonce-cache":
+                thread.join()
+        return found
 
     first = detect()
     (blob,) = tmp_path.glob("compiled/*")

@@ -110,6 +110,16 @@ def test_one_compiled_network_serves_other_shapes(name, size):
         np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize("size", [(4, 6), (5, 3)])
+def test_winograd_convolutions_equal_plain_ones(monkeypatch, size):
+    head = layers.V3Head(1, ((4, 4),), (0,))
+    model = seeded_model(layers.Spec(*size, (layers.Conv(256), layers.Conv(6, 3, 1, 1), head)))
+    pixels = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
+    monkeypatch.setattr("lookonce.engines.openvino.graph_form", lambda precision: "winograd")
+    for ours, theirs in zip(*(predictions(model, e, pixels) for e in ENGINES), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
 def run_layer(layer, values):
     """One layer on an array that a first convolution writes through its bias."""
     channels, height, width = values.shape

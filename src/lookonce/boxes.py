@@ -2,11 +2,20 @@
 
 from typing import Any
 
-from array_api_compat import array_namespace
+import numpy as np
 
 Array = Any
 
 _TINY = 1e-9
+
+
+def array_namespace(*arrays: Array) -> Any:
+    """These arrays' library. NumPy needs no wrapper, and importing one would slow the start."""
+    if isinstance(arrays[0], np.ndarray | np.generic):
+        return np
+    import array_api_compat
+
+    return array_api_compat.array_namespace(*arrays)
 
 
 def corners(centres: Array, sizes: Array) -> Array:

@@ -17,15 +17,9 @@ MAX_BYTES = 2 << 30
 def fingerprint(model: Model) -> str:
     """A digest of everything in a model, and in this package, that shapes its graph."""
     digest = hashlib.sha256(f"{format_cfg(model.spec)}{model.ranges}".encode())
-    for source in (
-        "graph.py",
-        "cpu_graph.py",
-        "int8.py",
-        "openvino.py",
-        "../spec.py",
-        "../model.py",
-    ):
-        digest.update((Path(__file__).parent / source).read_bytes())
+    here = Path(__file__).parent
+    for source in (*sorted(here.glob("*.py")), here / "../spec.py", here / "../model.py"):
+        digest.update(source.read_bytes())
     for index, name, _ in model.spec.tensors():
         digest.update(np.ascontiguousarray(model.arrays[f"{index}.{name}"]).data)
     return digest.hexdigest()

@@ -1,26 +1,35 @@
 """The graph that the CPU engine runs: bytes in, channels last at both ends, any input size."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto
 
 from lookonce.engines.graph import Graph
 from lookonce.engines.int8 import Int8Graph
+from lookonce.engines.winograd import WinogradGraph
 from lookonce.model import Model
 from lookonce.spec import Conv
 
 _CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+_FORMS: dict[str, Callable[[Model], Graph]] = {
+    "plain": Graph,
+    "winograd": WinogradGraph,
+    "int8": partial(Int8Graph, wide=True),
+    "int7": partial(Int8Graph, wide=False),
+}
 
 
-def cpu_graph(model: Model, precision: str, outputs: tuple[int, ...]) -> bytes:
+def cpu_graph(model: Model, form: str, outputs: tuple[int, ...]) -> bytes:
     spec = model.spec
     # Bytes are exact in every number type, so the first layer takes over the division.
     takes_bytes = isinstance(spec.layers[0], Conv)
     if takes_bytes:
         kernels = model.arrays["0.weight"] / np.float32(255)
         model = replace(model, arrays=model.arrays | {"0.weight": kernels})
-    graph = Int8Graph(model) if precision == "int8" else Graph(model)
+    graph = _FORMS[form](model)
 
     x = graph.node(
         "Transpose", graph.node("Cast", "images", to=TensorProto.FLOAT), perm=_CHANNELS_FIRST

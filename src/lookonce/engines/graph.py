@@ -80,9 +80,7 @@ class Graph:
                 return self.node("Mul", x, self.node("Sigmoid", x))
         return x
 
-    def convolve(
-        self, index: int, x: str, weight: np.ndarray, bias: np.ndarray, **attributes: Any
-    ) -> str:
+    def convolve(self, x: str, weight: np.ndarray, bias: np.ndarray, **attributes: Any) -> str:
         return self.node(
             "Conv", x, self.kernels(weight), bias, kernel_shape=weight.shape[2:], **attributes
         )
@@ -98,7 +96,7 @@ class Graph:
                 steps = {"strides": [layer.stride] * 2, "dilations": [layer.dilation] * 2}
                 weight, bias = folded(self.model.tensors(index))
                 return self.convolve(
-                    index, x, weight, bias, pads=[layer.padding] * 4, group=layer.groups, **steps
+                    x, weight, bias, pads=[layer.padding] * 4, group=layer.groups, **steps
                 )
             case layers.Local():
                 return self._local(layer, x, source, shape, *folded(self.model.tensors(index)))

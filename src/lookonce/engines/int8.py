@@ -3,10 +3,16 @@
 import numpy as np
 
 from lookonce.engines.graph import Graph
+from lookonce.model import Model
 from lookonce.spec import Conv
 
 
 class Int8Graph(Graph):
+    def __init__(self, model: Model, wide: bool) -> None:
+        super().__init__(model)
+        # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights would overflow.
+        self._levels = 127 if wide else 63
+
     def finish(self, index: int, output: str) -> str:
         """Round an output to 256 levels across its measured range."""
         takes_bytes = index < 0 and isinstance(self.spec.layers[0], Conv)
@@ -21,9 +27,6 @@ class Int8Graph(Graph):
 
     def kernels(self, weight: np.ndarray) -> str:
         """Each filter gets its own step."""
-        steps = np.maximum(np.abs(weight).max(axis=(1, 2, 3)), 1e-12) / self.levels
+        steps = np.maximum(np.abs(weight).max(axis=(1, 2, 3)), 1e-12) / self._levels
         whole = np.rint(weight / steps[:, None, None, None]).astype(np.int8)
         return self.node("DequantizeLinear", whole, steps, np.zeros(len(steps), np.int8), axis=0)
-
-    # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights would overflow.
-    levels = 127

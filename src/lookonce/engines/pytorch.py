@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lookonce.engines import Candidates, check_device
+from lookonce.engines import Candidates, check_device, isa
 from lookonce.engines.network import Network
 from lookonce.errors import SettingError
 from lookonce.model import Model
@@ -40,9 +40,11 @@ def has_bf16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 itself; emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
-    allowed = limit in ("", "ALL", "DEFAULT") or "BF16" in limit or "AMX" in limit
-    return device.type == "cpu" and allowed and torch.cpu._is_avx512_bf16_supported()
+    return (
+        device.type == "cpu"
+        and isa.allows("BF16", "FP16")
+        and torch.cpu._is_avx512_bf16_supported()
+    )
 
 
 def to_input(pixels: Tensor, dtype: torch.dtype) -> Tensor:

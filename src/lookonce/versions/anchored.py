@@ -1,10 +1,9 @@
 """The parts that v2 and v3 have in common."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from lookonce import boxes
-from lookonce.boxes import Array
+from lookonce.boxes import Array, array_namespace
 from lookonce.spec import V2Head, V3Head
 from lookonce.versions.assignment import Assignment, Terms
 from lookonce.versions.functions import like, logit, sigmoid, squared_error

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from lookonce import boxes
-from lookonce.boxes import Array
+from lookonce.boxes import Array, array_namespace
 from lookonce.recipes import Recipe
 from lookonce.spec import V2Head, V3Head
 from lookonce.versions.grid import Grid

@@ -1,9 +1,8 @@
 """The functions that the formulas use, for NumPy, PyTorch and ONNX arrays alike."""
 
 import numpy as np
-from array_api_compat import array_namespace, device
 
-from lookonce.boxes import Array
+from lookonce.boxes import Array, array_namespace
 
 # exp(80) is finite in float32, and nothing that is cut there could be told from 0 or 1.
 _LARGEST_EXPONENT = 80.0
@@ -13,7 +12,7 @@ _LARGEST_LOG_SIZE = 10.0
 
 def _at_most(x: Array, limit: float) -> Array:
     xp = array_namespace(x)
-    return xp.minimum(x, xp.asarray(limit, dtype=x.dtype, device=device(x)))
+    return xp.minimum(x, xp.asarray(limit, dtype=x.dtype, device=x.device))
 
 
 def sigmoid(x: Array) -> Array:
@@ -57,4 +56,4 @@ def cross_entropy(logits: Array, targets: Array) -> Array:
 
 def like(values: np.ndarray, other: Array) -> Array:
     """NumPy values as an array of the same kind, type and device as `other`."""
-    return array_namespace(other).asarray(values, dtype=other.dtype, device=device(other))
+    return array_namespace(other).asarray(values, dtype=other.dtype, device=other.device)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import is_torch_array
 
 from lookonce.boxes import Array
 from lookonce.recipes import Recipe
@@ -35,7 +34,7 @@ def head_losses(
     heads = []
     for (index, head), own in zip(spec.heads.items(), rows, strict=True):
         version, grid = version_of(head), grid_of(spec, index)
-        plain = own.detach().cpu().numpy() if is_torch_array(own) else own
+        plain = own if isinstance(own, np.ndarray) else own.detach().cpu().numpy()
         assigned = version.assign(head, grid, plain, truths, recipe)
         heads.append(
             HeadLoss(grid, assigned, version.loss(head, grid, own, assigned, recipe, seen))

@@ -1,10 +1,9 @@
 """YOLOv1: each cell predicts a few boxes and one set of classes, all as plain numbers."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from lookonce import boxes
-from lookonce.boxes import Array
+from lookonce.boxes import Array, array_namespace
 from lookonce.recipes import Recipe
 from lookonce.spec import V1Head
 from lookonce.versions.assignment import Assignment, Pairs, Terms, Truths, learns_iou, settle

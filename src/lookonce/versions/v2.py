@@ -1,10 +1,9 @@
 """YOLOv2: each box is an offset from a cell and a multiple of an anchor, with its own classes."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from lookonce import boxes
-from lookonce.boxes import Array
+from lookonce.boxes import Array, array_namespace
 from lookonce.recipes import Recipe
 from lookonce.spec import V2Head
 from lookonce.versions import anchored, assignment

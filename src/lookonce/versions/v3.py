@@ -4,10 +4,9 @@
 """
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from lookonce import boxes
-from lookonce.boxes import Array
+from lookonce.boxes import Array, array_namespace
 from lookonce.recipes import Recipe
 from lookonce.spec import V3Head
 from lookonce.versions import anchored, assignment
