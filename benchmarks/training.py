@@ -71,7 +71,7 @@ def reach(title, data, minutes, *arguments, split="test"):
 
 
 def peer_inputs(count):
-    """BCCD's training images as a Darknet dataset, a cfg for it, and the official leading layers."""
+    """BCCD's training images as a Darknet dataset, a cfg, and the official leading layers."""
     dataset, home = lookonce.read_dataset(BCCD, "train")[:count], WORK / f"peer{count}"
     for folder in ("images", "labels"):
         (home / folder).mkdir(parents=True)
@@ -97,15 +97,20 @@ def peer_inputs(count):
 def race_peer(count, epochs, environment=None):
     """Ours, the peer, then ours again: 416 x 416, 8 images a step, no layer frozen."""
     home = peer_inputs(count)
-    packages = "torch==2.13.0 numpy<2 imgaug opencv-python<4.11 terminaltables tensorboard torchsummary tqdm"
-    python = venv("pytorchyolo", packages, "--no-deps pytorchyolo torchvision==0.28.0")
+    packages = "torch==2.13.0 numpy<2 imgaug opencv-python<4.11 terminaltables"
+    python = venv(
+        "pytorchyolo",
+        packages,
+        "tensorboard torchsummary tqdm",
+        "--no-deps pytorchyolo torchvision==0.28.0",
+    )
 
     def ours():
-        arguments = "--epochs", 3, "--fit", "letterbox", "--set", "freeze=0", "--set", "batch=8"
+        arguments = "--epochs", 4, "--fit", "letterbox", "--set", "freeze=0", "--set", "batch=8"
         _, megabytes, log = train(
             home / "list.txt", *FROM_TINY, "yolov3-tiny", *arguments, environment=environment
         )
-        steps, seconds = (float(log[1][key]) - float(log[0][key]) for key in ("step", "seconds"))
+        steps, seconds = (float(log[-2][key]) - float(log[1][key]) for key in ("step", "seconds"))
         return 8 * steps / seconds, megabytes
 
     first, began = ours(), time.time()
@@ -120,7 +125,7 @@ def race_peer(count, epochs, environment=None):
     rate, megabytes = np.mean([first, ours()], axis=0)
     theirs = count / np.median(np.diff(times))
     print(
-        f"lookonce {rate:.1f} images/s, {megabytes:.0f} MB | peer {theirs:.1f}, {rate / theirs:.2f}x",
+        f"lookonce {rate:.1f}/s, {megabytes:.0f} MB | peer {theirs:.1f}/s, {rate / theirs:.2f}x",
         flush=True,
     )
     return home, files, times, theirs

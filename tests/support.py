@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 from PIL import Image, ImageDraw
 from typer.testing import CliRunner
@@ -108,4 +110,29 @@ def toy_spec(version, classes=2):
 def toy_cfg(folder, version):
     path = folder / f"toy{version}.cfg"
     path.write_text(format_cfg(toy_spec(version)))
+    return path
+
+
+def film(path, frames=30, size=(96, 64), sound=None, rotation=0, codec="h264"):
+    """Frame n has brightness 8n, and its top left corner is white."""
+    with av.open(
+        path, "w", options={"movflags": "+faststart"} if path.suffix == ".mp4" else {}
+    ) as file:
+        video = file.add_stream(codec, Fraction(30000, 1001), {"g": "5", "qmax": "4"})
+        video.codec_context.width, video.codec_context.height = size
+        video.codec_context.pix_fmt = "yuv420p" if size[0] % 2 == 0 else "yuv444p"
+        if rotation:
+            video.set_display_rotation(rotation)
+        audio = file.add_stream(sound, 48000, layout="mono") if sound else None
+        for number in range(frames):
+            pixels = np.full((size[1], size[0], 3), 8 * number % 256, np.uint8)
+            pixels[:16, :16] = 255
+            file.mux(video.encode(av.VideoFrame.from_ndarray(pixels)))
+        file.mux(video.encode())
+        if audio:
+            tone = av.AudioFrame.from_ndarray(
+                np.sin(np.arange(48000, dtype="f") / 9)[None] / 2, "fltp", "mono"
+            )
+            tone.sample_rate, tone.pts = 48000, 0
+            file.mux([*audio.encode(tone), *audio.encode()])
     return path

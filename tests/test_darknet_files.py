@@ -178,6 +178,12 @@ def test_the_short_header_and_the_transposed_layout_of_2015(saved):
     assert np.array_equal(read_weights(path, model.spec)[0]["5.weight"], matrix)
 
 
+def test_the_long_header_with_no_version_that_pytorch_ports_write(saved):
+    model, path = saved
+    path.write_bytes(struct.pack("<5i", 0, 0, 0, 77, 0) + path.read_bytes()[20:])
+    assert np.array_equal(read_weights(path, model.spec)[0]["0.bias"], model.arrays["0.bias"])
+
+
 def test_part_of_a_file_loads_only_when_asked_for(saved):
     model, path = saved
     first_two = replace(model.spec, layers=model.spec.layers[:2])

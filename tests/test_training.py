@@ -19,7 +19,7 @@ from support import REFERENCE, cli, python, toy_cfg, write_shapes
 import lookonce
 from lookonce import DatasetError, SettingError, TrainingError
 from lookonce.loading import load_model
-from lookonce.training import learner, loop
+from lookonce.training import clock, learner
 
 FLAT = {"multi_scale": False}
 
@@ -158,7 +158,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(train, tmp_path, monkeypat
 
     train(out="whole")
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(clock, "CHECKPOINT_SECONDS", 0)
         at_step(patch, 4, lambda _: patch.setattr(Path, "write_bytes", half_written))
         with pytest.raises(TrainingError, match="No space left"):
             train()

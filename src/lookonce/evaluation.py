@@ -57,10 +57,12 @@ def evaluate(
         max_detections=max_detections,
         tile=tile,
     )
-    index_of = {str(sample.path): index for index, sample in enumerate(dataset)}
+    # Results come in the dataset's order, without the images that cannot be read.
+    waiting = ((index, str(sample.path.expanduser())) for index, sample in enumerate(dataset))
     parts = []
     for result in watch(stream):
-        index, found = index_of[result.source], result.detections
+        index = next(index for index, source in waiting if source == result.source)
+        found = result.detections
         raise_errors(size_problem(dataset[index], (result.width, result.height)))
         parts.append((np.full(len(found), index), ours[found.class_ids], found.xyxy, found.scores))
     if not parts:

@@ -28,7 +28,7 @@ def read_weights(path: Path, spec: Spec, *, partial: bool = False) -> tuple[Arra
     """
     try:
         with path.open("rb") as file:
-            header, seen, transposed = read_header(path)
+            header, seen, transposed = _read_header(path, 4 * spec.parameters)
             _check_length(path, spec, header, partial)
             file.seek(header)
             values = np.fromfile(file, "<f4")
@@ -58,7 +58,7 @@ def write_weights(model: Model, path: Path) -> None:
             file.write(np.ascontiguousarray(model.arrays[f"{index}.{name}"], "<f4").data)
 
 
-def read_header(path: Path) -> tuple[int, int, bool]:
+def _read_header(path: Path, body_bytes: int) -> tuple[int, int, bool]:
     """The header's length, its `seen`, and whether connected layers are stored transposed."""
     with path.open("rb") as file:
         start = file.read(64)
@@ -69,6 +69,8 @@ def read_header(path: Path) -> tuple[int, int, bool]:
         raise ModelError(f"{path}: {len(start)} bytes are too few to be Darknet weights")
     major, minor = struct.unpack_from("<ii", start)
     wide = 10 * major + minor >= 2 and max(major, minor) < 1000
+    # PyTorch-YOLOv3 writes the long header under version 0.0.0, which only the size gives away.
+    wide |= start[:12] + start[16:20] == bytes(16) and path.stat().st_size == 20 + body_bytes
     (seen,) = struct.unpack_from("<Q" if wide else "<I", start, 12)
     return 20 if wide else 16, seen, max(major, minor) > 1000
 

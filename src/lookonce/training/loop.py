@@ -20,17 +20,16 @@ from lookonce.errors import TrainingError
 from lookonce.model import Model
 from lookonce.training import schedule
 from lookonce.training.batches import Batch, Turn
+from lookonce.training.clock import Clock
 from lookonce.training.folder import Checkpoint, Folder, Progress
 from lookonce.training.learner import Learner
 from lookonce.training.machine import Machine
 from lookonce.training.monitor import Monitor
 from lookonce.training.request import Plan
 
-CHECKPOINT_SECONDS = 120
 # Images trained on between validations, for each one validated: this holds their cost near 3%.
 _TRAINED_PER_VALIDATED = 12
 _MOST_VALIDATIONS = 30
-_SECONDS_TO_FINISH = 2.5
 
 
 class Task(Protocol):
@@ -68,7 +67,7 @@ class Run:
     def train(self) -> Model:
         """Train to the end, and return the model that validated best."""
         with _stop_requests() as stop, ThreadPoolExecutor(1) as ahead:
-            self._clock = _Clock(self)
+            self._clock = Clock(self.began, self.progress.seconds, self.plan.request.minutes)
             done, upcoming = self._done(), None
             while done < 1:
                 batches = upcoming.result() if upcoming else self._batches(self.progress.step, done)
@@ -105,7 +104,7 @@ class Run:
             return 1.0
         if self.plan.epochs:
             return self._seen / (self.plan.epochs * self.task.training_images)
-        return self._clock.share()
+        return self._clock.share(self._seen, self.task.validation_images)
 
     def _batches(self, step: int, done: float) -> list[Batch]:
         size, passes = self.plan.recipe.batch, self.plan.recipe.accumulate
@@ -202,39 +201,6 @@ class Run:
             f"the loss stopped being finite at step {self.progress.step}. {kept}"
             f"Start again with --set learning_rate={lower:g}, or with --precision fp32"
         )
-
-
-class _Clock:
-    """A run's time, counted over all the commands that worked on it."""
-
-    def __init__(self, run: Run) -> None:
-        self.saved = self._entered = time.monotonic()
-        self._zero = run.began - run.progress.seconds
-        self._budget = 60 * (run.plan.request.minutes or 0)
-        self._fresh, self._first_done = run.progress.step == 0, math.nan
-        self._set_up = self.seconds() if self._fresh else 0.0
-        self.validation_seconds = 0.0
-
-    def seconds(self) -> float:
-        return time.monotonic() - self._zero
-
-    def share(self) -> float:
-        """How much is used of the time that lies between the set-up and the last validation."""
-        end = self._budget - min(self.validation_seconds + _SECONDS_TO_FINISH, self._budget / 2)
-        if self._fresh:  # Even the shortest run takes a step.
-            self._fresh = False
-            return 0.0
-        return (self.seconds() - self._set_up) / max(end - self._set_up, 1e-9)
-
-    def left(self, done: float) -> float:
-        if self._budget:
-            return max(0.0, self._budget - self.seconds())
-        if math.isnan(self._first_done):
-            self._first_done, self._entered = done, time.monotonic()
-        return (time.monotonic() - self._entered) * (1 - done) / max(done - self._first_done, 1e-9)
-
-    def checkpoint_due(self) -> bool:
-        return time.monotonic() - self.saved > CHECKPOINT_SECONDS
 
 
 @contextmanager
