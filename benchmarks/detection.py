@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from PIL import Image
 
 import lookonce
 from lookonce import architectures
+from lookonce.fitting import place
 from lookonce.loading import load_model
 from lookonce.model import Model, numbered
 from lookonce.training.transfer import fresh_arrays
@@ -145,6 +147,24 @@ def builtin():
     )
 
 
+def limit():
+    """The best rate of a large matrix product here, and the share of it that the folder reaches."""
+    import torch
+
+    detector = lookonce.load(TINY)
+    matrix = torch.rand(2048, 2048, dtype=torch.bfloat16 if detector.precision == "bf16" else None)
+    peak = 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=20))
+    sizes = [
+        place((r.width, r.height), detector.size, "rect").size for r in detector.stream(photos())
+    ]
+    specs = [detector.model.spec.resized(*size) for size in sizes]
+    work = sum(spec.flops(index) for spec in specs for index in range(len(spec.layers)))
+    rate = work / min(timeit.repeat(lambda: list(detector.stream(photos())), number=1, repeat=3))
+    print(
+        f"Matrix limit {peak / 1e9:.0f} GFLOP/s; file to boxes {rate / 1e9:.0f}, {rate / peak:.0%}"
+    )
+
+
 def small_models():
     for name in ("yolo-fastest-voc", "yolo-lite"):
         versus(name, photos(), name, ["opencv4"])
@@ -165,6 +185,7 @@ run_chosen(
         "start": start,
         "sizes": sizes,
         "avx2": lambda: versus("AVX2 only", photos(40), environment={"ONEDNN_MAX_CPU_ISA": "AVX2"}),
+        "limit": limit,
         "gpu": gpu,
     }
 )

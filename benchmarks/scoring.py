@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -111,8 +112,8 @@ print(time.perf_counter() - began, harness.peak_mb(), len(dataset))
 """
 
 
-def reading():
-    for format in ("coco", "yolo", "voc"):
+def reading(*formats):
+    for format in formats:
         measured = []
         for images in (12_000, 120_000):
             path = WORK / f"{format}{images}{'.json' * (format == 'coco')}"
@@ -150,5 +151,11 @@ def int8():
 
 
 run_chosen(
-    {"overhead": overhead, "coco": coco, "reading": reading, "precision": precision, "int8": int8}
+    {
+        "overhead": overhead,
+        "coco": coco,
+        **{f"read-{format}": partial(reading, format) for format in ("coco", "yolo", "voc")},
+        "precision": precision,
+        "int8": int8,
+    }
 )

@@ -217,7 +217,7 @@ def test_check_reports_every_problem_of_a_yolo_dataset(tmp_path):
     (tmp_path / "val/images").mkdir()
     shutil.copy(images / "a.jpg", tmp_path / "val/images/x.jpg")
     record = cli_json("check", tmp_path, status=1)
-    assert (record["images"], record["splits"]["val"]["boxes"]) == (6, 1)
+    assert (record["images"], record["boxes"], record["splits"]["val"]["boxes"]) == (6, 8, 1)
     assert kinds(record) == [
         ("duplicate_box", "a.txt", 2),
         ("duplicate_image", "x.jpg", None),

@@ -165,6 +165,20 @@ def test_the_pytorch_engine_gives_the_same_results_in_batches(small, device):
         assert_same(found, expected, 0.05, 1e-4)
 
 
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_used_detector_goes_to_worker_processes(method):
+    code = f"""
+import lookonce, multiprocessing
+detector, image = lookonce.load({str(SMALL / "v3.weights")!r}), {str(IMAGE)!r}
+count = len(detector(image))
+detector([image] * 4)
+with multiprocessing.get_context({method!r}).Pool(2) as pool:
+    one, many = pool.map_async(detector, [image, [image] * 4]).get(30)
+print(count == len(one) == len(many[3]))
+"""
+    assert python(code) == "True\n"
+
+
 def test_the_default_works_with_wide_instructions_switched_off():
     code = f"import lookonce; d = lookonce.load({str(SMALL / 'v3.weights')!r});"
     code += f"print(d.precision, len(d({str(IMAGE)!r}, conf=0.1)) > 0)"

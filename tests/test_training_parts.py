@@ -57,7 +57,7 @@ def test_flipping_is_a_setting():
 
 def test_multi_scale_redraws_every_ten_batches():
     spec = architectures.build("yolov3-tiny")
-    batches = Batches(None, spec, False, recipe_for("darknet", spec), 0)
+    batches = Batches(None, spec, False, recipe_for("darknet", spec), 0, 8)
     sides = np.array([batches.size(batches.scale(Turn(range(0), n, 0)))[0] for n in range(2000)])
     assert set(sides) == set(range(320, 609, 32))
     assert (sides.reshape(-1, 10) == sides[::10, None]).all()

@@ -34,7 +34,8 @@ class OutFolder:
             if self._taken.isdisjoint(wanted) and all(map(self._is_free, wanted.values())):
                 break
         self._taken.update(wanted)
-        self._copies[stem] = copy + 1
+        if copy > 1:  # Many namesakes need not each count up from the start.
+            self._copies[stem] = copy + 1
         return chosen
 
     def file(self, stem: str, suffix: str) -> Path:

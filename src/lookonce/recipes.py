@@ -50,6 +50,7 @@ class Recipe:
     jitter: float = 0.1
     zoom: float = 1.4
     mosaic: float = 0.5
+    full_epochs: int = 40
     flip: bool = True
     hue: float = 0.02
     saturation: float = 1.4
@@ -108,7 +109,7 @@ def _textbook(spec: Spec) -> Recipe:
         jitter=0.2,
         zoom=1.0,
         mosaic=0.0,
-        grow=0.0,
+        full_epochs=0,
         hue=0.1,
         saturation=1.5,
         exposure=1.5,

@@ -76,9 +76,13 @@ def _save_pictures(findings: "Findings", out: Path) -> None:
     bad = {
         problem.file
         for problem in findings.problems
-        if problem.kind in ("unreadable_image", "missing_image")
+        if problem.is_error or problem.kind in ("unreadable_image", "missing_image")
     }
-    labelled = [sample for sample in dataset if len(sample.objects) and sample.path not in bad]
+    labelled = [
+        sample
+        for sample in dataset
+        if len(sample.objects) and not {sample.path, sample.label_file} & bad
+    ]
     chosen = labelled[:: max(1, len(labelled) // 9)][:9]
     labels = [
         (s.path, Detections(s.boxes, np.ones(len(s.objects)), s.class_ids, dataset.names))

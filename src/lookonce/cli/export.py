@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -14,7 +14,9 @@ def command(
     conf: o.Conf = 0.25,
     iou: o.Iou = 0.45,
     max_detections: o.MaxDetections = 300,
-    half: Annotated[bool, Option("--half", help="safetensors: store float16 kernels.")] = False,
+    precision: Annotated[
+        Literal["auto", "fp32", "fp16"], Option(help="fp16 halves a .safetensors file.")
+    ] = "auto",
     overwrite: o.Overwrite = False,
     cfg: o.Cfg = None,
     names: o.Names = None,
@@ -33,7 +35,7 @@ def command(
         conf=conf,
         iou=iou,
         max_detections=max_detections,
-        half=half,
+        half=precision == "fp16",
         overwrite=overwrite,
     ):
         show(f"Saved {path}")

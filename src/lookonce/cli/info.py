@@ -1,7 +1,7 @@
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from lookonce.cli import options as o
 from lookonce.cli.console import show, table
@@ -22,6 +22,8 @@ def command(
     names: o.Names = None,
     size: o.Size = None,
     fit: o.Fit = None,
+    precision: Annotated[str | None, Option(help="Also load it, and say how it would run.")] = None,
+    device: Annotated[str | None, Option(help="Likewise.")] = None,
 ) -> None:
     """Show a model's layers, size, anchors and classes; with no model, the published ones."""
     from lookonce.loading import describe_model
@@ -44,6 +46,11 @@ def command(
             f"Layer {index}: {columns}x{rows} cells, {head.slots} boxes each{sizes * bool(anchors)}"
         )
     show(f"{spec.classes} classes" + (f": {', '.join(labels)}" if labels else ""))
+    if precision or device:
+        from lookonce.detector import load
+
+        detector = load(name, cfg=cfg, precision=precision or "auto", device=device or "auto")
+        show(f"Runs in {detector.precision} on {detector.device}")
 
 
 def _gigaflops(spec: "Spec") -> float:

@@ -51,7 +51,7 @@ def counts(dataset: Dataset) -> dict[str, Any]:
         per_class[name] += count
     return {
         "images": len(dataset),
-        "boxes": len(objects),
+        "boxes": len(objects) + sum(p.kind == "unknown_class" for p in dataset.problems),
         "difficult": int(objects["difficult"].sum()),
         "crowd": int(objects["crowd"].sum()),
         "classes": dict(per_class),

@@ -148,14 +148,17 @@ def _with_box_problems(dataset: Dataset) -> Dataset:
     off = sound & ((end <= 0) | (start >= frames)).any(axis=1)
     over = sound & ~off & ((start < -_EDGE_PIXELS) | (end > frames + _EDGE_PIXELS)).any(axis=1)
     problems = list(dataset.problems)
+    misread = {(problem.file, problem.line) for problem in problems if problem.kind == "wrong_unit"}
     for found, kind, cause in (
         (inverted, "bad_label", "ends before it starts"),
         (empty, "no_size", "has no size, so training skips it"),
         (off, "wrong_unit", "lies wholly off its image"),
         (over, "past_edge", "passes the image's edge, so training clips it"),
     ):
-        for index in np.flatnonzero(found):
-            problems.append(_box_problem(dataset[owners[index]], objects[index], kind, cause))
+        own = (
+            _box_problem(dataset[owners[n]], objects[n], kind, cause) for n in np.flatnonzero(found)
+        )
+        problems += [problem for problem in own if (problem.file, problem.line) not in misread]
     return replace(dataset, problems=problems)
 
 

@@ -36,15 +36,14 @@ class LabelFinder:
 
 
 def _label_folders(folder: Path) -> list[Path]:
-    """The image's own, and the one with `labels` in place of the last whole `images`."""
+    """The image's own, `labels` in or beside it, and `labels` in place of the last `images`."""
     parts = folder.absolute().parts
     at = max((i for i, part in enumerate(parts) if part.lower() in _IMAGE_FOLDERS), default=None)
     homes = [folder]
     for name in ("labels", "Labels"):
         if at is not None:
             homes.append(Path(*parts[:at], name, *parts[at + 1 :]))
-        else:
-            homes += [folder / name, folder.absolute().parent / name]
+        homes += [folder / name, folder.absolute().parent / name]
     return list({home.resolve(): home for home in homes if home.is_dir()}.values())
 
 

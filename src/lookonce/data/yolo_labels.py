@@ -32,7 +32,9 @@ def read_labels(
         if words := line.partition("#")[0].split():
             try:
                 class_id, *values = _numbers(words[:5] if keypoints else words)
-                rows.append((*_corners(values), _class(class_id, classes), number))
+                box = _box(values)
+                rows.append((*_corners(*box), _class(class_id, classes), number))
+                _check_unit(box)
             except _BadLineError as error:
                 problems.append(Problem(file, number, *error.args))
     return rows
@@ -59,7 +61,8 @@ def _class(value: float, classes: int | None) -> int:
     return int(value)
 
 
-def _corners(values: list[float]) -> tuple[float, float, float, float]:
+def _box(values: list[float]) -> list[float]:
+    """The centre and size of a box or of a polygon."""
     if len(values) < 4 or len(values) % 2:
         extra = "; is the last a confidence? Then remove it" if len(values) == 5 else ""
         message = f"{len(values) + 1} values, where a box has 5 and a polygon 7, 9, ...{extra}"
@@ -67,10 +70,17 @@ def _corners(values: list[float]) -> tuple[float, float, float, float]:
     if len(values) > 4:  # A polygon, whose points may pass the edge a little.
         box = min(values[0::2]), min(values[1::2]), max(values[0::2]), max(values[1::2])
         values = [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box[2] - box[0], box[3] - box[1]]
+    return values
+
+
+def _check_unit(values: list[float]) -> None:
     x, y, width, height = values
     if min(values) < -_ROUNDING or max(x, y) > 1 + _ROUNDING or max(width, height) > 1.5:
         cause = "these look like pixels" if max(values) >= 2 else "this box is off the image"
         numbers = " ".join(f"{value:g}" for value in values)
         raise _BadLineError("wrong_unit", f"{numbers}: values are fractions from 0 to 1; {cause}")
+
+
+def _corners(x: float, y: float, width: float, height: float) -> tuple[float, float, float, float]:
     width, height = max(width, 0), max(height, 0)
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2

@@ -132,7 +132,12 @@ def matching(lesson: Lesson) -> Figure:
     )
     for panel, title, parts in zip(panels, titles, (yolo, ssd), strict=True):
         anchors, truth = map(np.concatenate, zip(*parts, strict=True))
-        _outline(panel, anchors, [plots.class_colour(n) for n in truth], linewidths=0.8, alpha=0.8)
+        _outline(
+            panel,
+            anchors,
+            [plots.class_colour(n) for n in truth],
+            linewidths=0.8 if len(truth) > 60 else 2,
+        )
         _outline(panel, truths.boxes, "black", linestyles="dashed")
         covered = f"{len(anchors)} positives for {len(set(truth))} of {len(truths.boxes)} truths"
         panel.set_title(f"{title}\n{covered}", size=11)

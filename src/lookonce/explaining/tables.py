@@ -44,7 +44,13 @@ def focus(lesson: Lesson, truth: int | None) -> Focus:
     its_cell = Focus(
         first, int(first.grid.index(first.grid.cell_of(lesson.truths.centres[truth]), 0)), truth
     )
-    return max(own, key=lambda one: one.scale.decoded.objectness[one.row], default=its_cell)
+
+    def merit(one: Focus) -> tuple[bool, float]:
+        cell = one.scale.grid.cell_of(lesson.truths.centres[truth])
+        in_its_cell = bool((one.scale.grid.priors(np.array(one.row)).cell == cell).all())
+        return in_its_cell, one.scale.decoded.objectness[one.row]
+
+    return max(own, key=merit, default=its_cell)
 
 
 def decoding(lesson: Lesson, followed: Focus) -> list[tuple[str, str, str, str]]:

@@ -38,7 +38,7 @@ def export(
     if suffix not in SUFFIXES:
         raise SettingError(f"{file}: the suffix picks the format; use {', '.join(SUFFIXES)}")
     if (nms and suffix != ".onnx") or (half and suffix != ".safetensors"):
-        raise SettingError("nms is for .onnx files, and half for .safetensors files")
+        raise SettingError("nms is for .onnx files, and fp16 for .safetensors files")
     loaded = model.model if isinstance(model, Detector) else load_model(model)
     files = [file, *(file.with_suffix(s) for s in (".cfg", ".names") if suffix == ".weights")]
     for path in files:

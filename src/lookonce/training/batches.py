@@ -57,12 +57,11 @@ class Batches:
     rectangular: bool
     recipe: Recipe
     seed: int
+    images_per_step: int
 
     def __call__(self, turn: Turn) -> Batch:
-        scale, recipe = self.scale(turn), self.recipe
+        scale, recipe = self.scale(turn), self._augmentation(turn)
         size, shrink = self.size(scale), scale / largest_scale(self.spec, recipe)
-        if turn.progress >= MOSAIC_ENDS:
-            recipe = replace(recipe, mosaic=0.0)
 
         def make(position: int) -> Picture:
             random, count = np.random.default_rng([self.seed, 1, position]), len(self.pictures)
@@ -83,6 +82,16 @@ class Batches:
             np.concatenate([picture.boxes for picture in made], dtype=np.float32),
         )
         return Batch(np.stack([for_channels(p.pixels, self.spec.channels) for p in made]), truths)
+
+    def _augmentation(self, turn: Turn) -> Recipe:
+        """A run of few epochs cannot learn its images by heart, so it gets them plainer."""
+        recipe = self.recipe
+        epochs = turn.step * self.images_per_step / len(self.pictures) / max(turn.progress, 1e-9)
+        strength = min(1, epochs / recipe.full_epochs) if recipe.full_epochs else 1
+        mosaic = recipe.mosaic * strength * (turn.progress < MOSAIC_ENDS)
+        return replace(
+            recipe, mosaic=mosaic, zoom=recipe.zoom**strength, jitter=recipe.jitter * strength
+        )
 
     def scale(self, turn: Turn) -> float:
         if self.recipe.multi_scale:

@@ -20,7 +20,7 @@ from lookonce.data.layout import Tree, split_in
 from lookonce.detections import Detections
 from lookonce.engines.network import Network
 from lookonce.engines.pytorch import to_input
-from lookonce.errors import DatasetError, ImageError, SettingError, TrainingError
+from lookonce.errors import DatasetError, ImageError, TrainingError
 from lookonce.fitting import for_channels
 from lookonce.images import read_reduced
 from lookonce.model import Model
@@ -150,8 +150,7 @@ def _classifier(name: str, classes: int, side: int) -> Spec:
     whole = read_cfg(name) if name.lower().endswith(".cfg") else architectures.build(name)
     layers = (*body_layers(whole), AvgPool(), Conv(classes))
     spec = Spec(side, side, layers, whole.channels)
-    if side % (2 * spec.stride):
-        raise SettingError(f"size must be a multiple of {spec.stride} for this network")
+    spec.resized(side // 2, side // 2)  # Refuses a first size that does not fit.
     return spec
 
 

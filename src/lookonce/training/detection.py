@@ -88,7 +88,9 @@ def prepare(
 
     pictures = _pictures(train, model, plan.recipe, say)
     val = _pictures(val, model, replace(plan.recipe, cache_mb=0), say).dataset
-    batches = Batches(pictures, model.spec, model.fit == "rect", plan.recipe, seed)
+    batches = Batches(
+        pictures, model.spec, model.fit == "rect", plan.recipe, seed, plan.images_per_step
+    )
     return model, plan, Detection(batches, val, machine)
 
 

@@ -56,6 +56,8 @@ class Folder:
         held = [name for name in _FILES if (self.path / name).exists()]
         # A run that was killed before its first checkpoint has nothing to lose.
         resumable = resume and (self.checkpoint.exists() or not self.model.exists())
+        if resume and not (resumable or overwrite):
+            raise TrainingError(f"{self.path} has a model but no checkpoint to resume from")
         if held and not (resumable or overwrite):
             raise TrainingError(
                 f"{self.path} already holds {held[0]}. "

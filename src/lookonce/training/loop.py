@@ -141,7 +141,9 @@ class Run:
         if due or epoch_ends or progress.finished:
             self._log(self._validate(done) if due or progress.finished else {})
         first_epoch_ends = epoch_ends and before < images
-        if stopping or progress.finished or first_epoch_ends or self._clock.checkpoint_due():
+        first_model = due and not self.folder.checkpoint.exists()
+        milestone = stopping or progress.finished or first_epoch_ends or first_model
+        if milestone or self._clock.checkpoint_due():
             self._save(with_model=stopping and not self.folder.model.exists())
 
     def _log(self, scores: dict[str, float]) -> None:
