@@ -4,7 +4,7 @@ from typing import get_args
 
 from hypothesis import strategies as st
 
-from lookonce import spec as layers
+from lookonce import layers
 from lookonce.spec import Spec
 
 

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from lookonce.architectures.builder import Builder
 from lookonce.cli import app
 from lookonce.darknet.cfg_writer import format_cfg
+from lookonce.layers import Connected, Upsample, V1Head, V2Head, V3Head
 from lookonce.model import Model, numbered
-from lookonce.spec import Connected, Upsample, V1Head, V2Head, V3Head
 
 REFERENCE = Path(__file__).parent / "reference"
 SMALL = REFERENCE / "small"

@@ -9,8 +9,7 @@ from networks import networks
 from support import SMALL, assert_same, seeded_model, toy_spec
 
 import lookonce
-from lookonce import ModelError, architectures
-from lookonce import spec as layers
+from lookonce import ModelError, architectures, layers
 from lookonce.darknet.cfg import parse_cfg, read_cfg
 from lookonce.darknet.cfg_writer import format_cfg
 from lookonce.darknet.weights import read_weights, write_weights

@@ -17,7 +17,8 @@ import lookonce
 from lookonce import Detector, ImageError, ModelError, SettingError, tiling
 from lookonce.engines import cache
 from lookonce.engines.pytorch import TorchEngine
-from lookonce.spec import Conv, MaxPool, Spec, V3Head
+from lookonce.layers import Conv, MaxPool, V3Head
+from lookonce.spec import Spec
 
 IMAGE = SMALL / "v3.png"
 

@@ -1,7 +1,9 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -97,14 +99,18 @@ np.save(sys.argv[1] + "/out.npy", np.concatenate(net.forward(net.getUnconnectedO
 
 @pytest.mark.parametrize("name", ["yolov2-tiny", "yolov2", "yolov3-tiny", "yolov3-spp"])
 def test_darknet_files_give_the_same_boxes_in_opencv_4(tmp_path, name):
-    if not (interpreter := os.getenv("OPENCV4_PYTHON")):
-        pytest.skip("needs OPENCV4_PYTHON, the interpreter of a venv with OpenCV 4")
+    if not (opencv4 := Path(sys.prefix) / "opencv4").is_dir():
+        pytest.skip("needs the OpenCV 4 that scripts/check installs")
     model, image = seeded_model(architectures.build(name, 2).resized(160, 96)), photo(160, 96)
     for index in model.spec.heads:  # Some scores must pass OpenCV's own threshold.
         model.arrays[f"{index - 1}.bias"][4::7] = model.arrays[f"{index - 1}.bias"][5::7] = 2
     lookonce.export(model, tmp_path / "a.weights")
     np.save(tmp_path / "in.npy", np.ascontiguousarray(blob(image)))
-    subprocess.run([interpreter, "-c", OPENCV_4, tmp_path], check=True)
+    subprocess.run(
+        [sys.executable, "-c", OPENCV_4, tmp_path],
+        check=True,
+        env=os.environ | {"PYTHONPATH": str(opencv4)},
+    )
     rows = np.load(tmp_path / "out.npy")
     boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]).clip(0, 1)
     found = lookonce.load(model, precision="fp32")(image, **EVERYTHING)

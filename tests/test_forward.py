@@ -12,7 +12,7 @@ from networks import networks
 from support import SMALL, seeded_model
 from torch.nn import functional as F
 
-from lookonce import spec as layers
+from lookonce import layers
 from lookonce.engines import network
 from lookonce.engines.kernels import InPlaceRelu6, StridedDepthwise
 from lookonce.engines.openvino import OpenVinoEngine
@@ -21,6 +21,7 @@ from lookonce.exporting.onnx import to_onnx
 from lookonce.images import read_image
 from lookonce.loading import load_model
 from lookonce.model import Model, numbered
+from lookonce.spec import Spec
 from lookonce.versions import version_of
 from lookonce.versions.grid import grid_of
 
@@ -113,7 +114,7 @@ def test_one_compiled_network_serves_other_shapes(name, size):
 @pytest.mark.parametrize("size", [(4, 6), (5, 3)])
 def test_winograd_convolutions_equal_plain_ones(monkeypatch, size):
     head = layers.V3Head(1, ((4, 4),), (0,))
-    model = seeded_model(layers.Spec(*size, (layers.Conv(256), layers.Conv(6, 3, 1, 1), head)))
+    model = seeded_model(Spec(*size, (layers.Conv(256), layers.Conv(6, 3, 1, 1), head)))
     pixels = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
     monkeypatch.setattr("lookonce.engines.openvino.graph_form", lambda precision: "winograd")
     for ours, theirs in zip(*(predictions(model, e, pixels) for e in ENGINES), strict=True):
@@ -124,7 +125,7 @@ def run_layer(layer, values):
     """One layer on an array that a first convolution writes through its bias."""
     channels, height, width = values.shape
     source = layers.Local(channels)
-    spec = layers.Spec(width, height, (source, layer), 1)
+    spec = Spec(width, height, (source, layer), 1)
     arrays = {"0.bias": values, "0.weight": np.zeros((height * width, channels, 1, 1, 1), "f")}
     engine = OpenVinoEngine(Model(spec, arrays, numbered(spec.classes)), "fp32")
     with engine.outputs(np.zeros((height, width, 1), np.uint8)) as (output,):

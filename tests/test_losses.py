@@ -13,8 +13,9 @@ from support import REFERENCE, toy_spec
 
 from lookonce import SettingError, boxes
 from lookonce.darknet.cfg import parse_cfg
+from lookonce.layers import Connected, Conv, Route, V1Head, V2Head, V3Head
 from lookonce.recipes import recipe_for
-from lookonce.spec import Connected, Conv, Route, Spec, V1Head, V2Head, V3Head
+from lookonce.spec import Spec
 from lookonce.versions import version_of
 from lookonce.versions.assignment import Truths
 from lookonce.versions.grid import grid_of

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from lookonce.errors import ModelError
-from lookonce.spec import BATCH_NORM_EPSILON, Connected, Conv, Spec
+from lookonce.layers import BATCH_NORM_EPSILON, Connected, Conv
+from lookonce.spec import Spec
 
 Fit = Literal["stretch", "letterbox", "rect"]
 

@@ -11,8 +11,9 @@ from lookonce import sources
 from lookonce.errors import ImageError
 from lookonce.fitting import fit_image, for_channels, place
 from lookonce.images import read_image
+from lookonce.layers import Conv, Route, Shortcut
 from lookonce.model import Model
-from lookonce.spec import Conv, Route, Shortcut, Spec
+from lookonce.spec import Spec
 
 MOST_IMAGES = 300
 

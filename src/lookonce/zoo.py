@@ -9,8 +9,9 @@ from pathlib import Path
 
 from lookonce import architectures
 from lookonce.errors import ModelError
+from lookonce.layers import V1Head, V3Head
 from lookonce.model import Fit
-from lookonce.spec import Spec, V1Head, V3Head
+from lookonce.spec import Spec
 
 ASSETS = Path(__file__).parent / "assets"
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from lookonce.architectures.builder import Builder
 from lookonce.errors import ModelError, SettingError
+from lookonce.layers import Activation, MaxPool
 from lookonce.model import Model, numbered
-from lookonce.spec import Activation, MaxPool
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)

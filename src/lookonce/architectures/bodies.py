@@ -1,7 +1,8 @@
 """The feature extractors that the named networks share, and their classifiers."""
 
 from lookonce.architectures.builder import Builder, notes
-from lookonce.spec import AvgPool, Conv, Softmax, Spec
+from lookonce.layers import AvgPool, Conv, Softmax
+from lookonce.spec import Spec
 
 # Darknet's settings for training on ImageNet.
 _TRAINING = notes(

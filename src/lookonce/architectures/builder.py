@@ -2,17 +2,8 @@
 
 from collections.abc import Sequence
 
-from lookonce.spec import (
-    Activation,
-    Conv,
-    Head,
-    Layer,
-    MaxPool,
-    Notes,
-    Route,
-    Shortcut,
-    Spec,
-)
+from lookonce.layers import Activation, Conv, Head, Layer, MaxPool, Notes, Route, Shortcut
+from lookonce.spec import Spec
 
 
 def notes(**keys: object) -> Notes:

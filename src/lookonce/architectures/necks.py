@@ -5,7 +5,7 @@ from collections.abc import Callable
 from lookonce.architectures import yolo
 from lookonce.architectures.builder import Builder, notes
 from lookonce.errors import ModelError
-from lookonce.spec import (
+from lookonce.layers import (
     AvgPool,
     Connected,
     Conv,
@@ -15,9 +15,9 @@ from lookonce.spec import (
     Local,
     Reorg,
     Softmax,
-    Spec,
     V2Head,
 )
+from lookonce.spec import Spec
 
 
 def body_layers(spec: Spec) -> tuple[Layer, ...]:

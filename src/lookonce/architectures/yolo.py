@@ -4,20 +4,20 @@ from functools import partial
 
 from lookonce.architectures.bodies import darknet19_body, darknet53_body, tiny_body
 from lookonce.architectures.builder import Builder, notes
-from lookonce.spec import (
+from lookonce.layers import (
     Anchors,
     Connected,
     Dropout,
     Local,
     Notes,
     Reorg,
-    Spec,
     Upsample,
     V1Head,
     V2Head,
     V3Head,
     scale_anchors,
 )
+from lookonce.spec import Spec
 
 # Clustered on COCO. v2's were published in cells of 32 pixels.
 _V2_CELLS = (

@@ -7,7 +7,8 @@ from lookonce.cli import options as o
 from lookonce.cli.console import show, table
 
 if TYPE_CHECKING:
-    from lookonce.spec import Layer, Spec
+    from lookonce.layers import Layer
+    from lookonce.spec import Spec
 
 
 def command(
@@ -84,7 +85,7 @@ def _show_layers(spec: "Spec") -> None:
 
 
 def _settings(layer: "Layer") -> str:
-    from lookonce import spec as layers
+    from lookonce import layers
 
     match layer:
         case layers.Conv() | layers.Local():

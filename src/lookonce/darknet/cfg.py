@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-from lookonce import spec as layers
+from lookonce import layers
 from lookonce.darknet.sections import Section, split_sections
 from lookonce.errors import ModelError
 from lookonce.files import PathLike, read_text
-from lookonce.spec import Activation, Anchors, Layer, LayerError, Spec
+from lookonce.layers import Activation, Anchors, Layer
+from lookonce.spec import LayerError, Spec
 
 MAX_BYTES = 1 << 20
 

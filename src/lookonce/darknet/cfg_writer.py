@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from lookonce import spec as layers
-from lookonce.spec import Anchors, Notes, Spec
+from lookonce import layers
+from lookonce.layers import Anchors, Notes
+from lookonce.spec import Spec
 
 Keys = dict[str, object]
 

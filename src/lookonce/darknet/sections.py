@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lookonce.errors import ModelError
-from lookonce.spec import Notes
+from lookonce.layers import Notes
 
 _LARGEST = 2**31  # Darknet's integers are C ints.
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from lookonce.errors import ModelError
+from lookonce.layers import Connected
 from lookonce.model import Arrays, Model
-from lookonce.spec import Connected, Spec
+from lookonce.spec import Spec
 
 _LOOKALIKES = {
     (b"<!doctype", b"<html", b"<?xml", b"<head"): "a web page",

@@ -18,7 +18,7 @@ def fingerprint(model: Model) -> str:
     """A digest of everything in a model, and in this package, that shapes its graph."""
     digest = hashlib.sha256(f"{format_cfg(model.spec)}{model.ranges}".encode())
     here = Path(__file__).parent
-    for source in (*sorted(here.glob("*.py")), here / "../spec.py", here / "../model.py"):
+    for source in (*sorted(here.glob("*.py")), here / "../layers.py", here / "../model.py"):
         digest.update(source.read_bytes())
     for index, name, _ in model.spec.tensors():
         digest.update(np.ascontiguousarray(model.arrays[f"{index}.{name}"]).data)

@@ -10,8 +10,8 @@ from onnx import TensorProto
 from lookonce.engines.graph import Graph
 from lookonce.engines.int8 import Int8Graph
 from lookonce.engines.winograd import WinogradGraph
+from lookonce.layers import Conv
 from lookonce.model import Model
-from lookonce.spec import Conv
 
 _CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _FORMS: dict[str, Callable[[Model], Graph]] = {

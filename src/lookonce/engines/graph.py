@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from lookonce import spec as layers
+from lookonce import layers
+from lookonce.layers import LEAKY_SLOPE, Shape
 from lookonce.model import Model, folded
-from lookonce.spec import LEAKY_SLOPE, Shape
 
 OPSET = 21
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from lookonce.engines.graph import Graph
+from lookonce.layers import Conv
 from lookonce.model import Model
-from lookonce.spec import Conv
 
 
 class Int8Graph(Graph):

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lookonce import spec as layers
+from lookonce import layers
 from lookonce.engines.kernels import InPlaceRelu6, StridedDepthwise
+from lookonce.layers import BATCH_NORM_EPSILON, LEAKY_SLOPE, Layer, Shape
 from lookonce.model import Arrays, Model, folded
-from lookonce.spec import BATCH_NORM_EPSILON, LEAKY_SLOPE, Layer, Shape
+from lookonce.spec import Spec
 from lookonce.versions import version_of
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -134,7 +135,7 @@ class Network(nn.Module):
         }
 
 
-def _activation_after(spec: layers.Spec, index: int) -> str:
+def _activation_after(spec: Spec, index: int) -> str:
     if spec.pools_first(index):
         return "linear"
     return getattr(spec.layers[index - spec.pools_first(index - 1)], "activation", "linear")

@@ -16,10 +16,11 @@ from lookonce.engines import Engine
 from lookonce.errors import DatasetError, ModelError
 from lookonce.files import PathLike
 from lookonce.fitting import fit_image, for_channels, place
+from lookonce.layers import Head
 from lookonce.model import Model
 from lookonce.recipes import Recipe
 from lookonce.selection import Scored, Selection
-from lookonce.spec import Head, Spec
+from lookonce.spec import Spec
 from lookonce.training.anchoring import with_fitted_anchors
 from lookonce.training.pictures import read_picture
 from lookonce.training.transfer import fresh_arrays, transfer

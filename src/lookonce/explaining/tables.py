@@ -7,7 +7,7 @@ import numpy as np
 from lookonce import boxes
 from lookonce.errors import SettingError
 from lookonce.explaining.lesson import Lesson, Scale
-from lookonce.spec import V1Head, V2Head
+from lookonce.layers import V1Head, V2Head
 from lookonce.versions import version_of
 from lookonce.versions.assignment import anchor_ious
 from lookonce.versions.functions import bounded_exp, sigmoid

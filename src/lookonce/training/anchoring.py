@@ -6,8 +6,8 @@ import numpy as np
 
 from lookonce.data.anchors import box_sizes, fit_anchors, mean_iou
 from lookonce.data.dataset import Dataset
+from lookonce.layers import V2Head, V3Head
 from lookonce.model import Model
-from lookonce.spec import V2Head, V3Head
 
 
 def with_fitted_anchors(model: Model, dataset: Dataset, seed: int) -> tuple[Model, float]:

@@ -23,10 +23,11 @@ from lookonce.engines.pytorch import to_input
 from lookonce.errors import DatasetError, ImageError, TrainingError
 from lookonce.fitting import for_channels
 from lookonce.images import read_reduced
+from lookonce.layers import AvgPool, Conv
 from lookonce.model import Model
 from lookonce.pipeline import in_order
 from lookonce.recipes import Recipe
-from lookonce.spec import AvgPool, Conv, Spec
+from lookonce.spec import Spec
 from lookonce.training import planning
 from lookonce.training.augment import recolour
 from lookonce.training.batches import THREADS, Batch, Turn, image_at

@@ -13,8 +13,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from lookonce.engines.network import Network
 from lookonce.engines.pytorch import to_input
+from lookonce.layers import Connected, Local
 from lookonce.model import Model
-from lookonce.spec import Connected, Local
 from lookonce.training.batches import Batch
 from lookonce.training.machine import Machine
 from lookonce.training.request import Plan

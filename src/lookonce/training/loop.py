@@ -115,10 +115,8 @@ class Run:
     def _step(self, batches: list[Batch], done: float) -> dict[str, float]:
         self.progress.step += 1
         step = self.progress.step
-        dropout = np.random.SeedSequence([self.plan.seed, step, self.machine.rank]).generate_state(
-            1
-        )
-        torch.default_generator.manual_seed(int(dropout[0]))
+        seeds = np.random.SeedSequence([self.plan.seed, step, self.machine.rank])
+        torch.default_generator.manual_seed(int(seeds.generate_state(1)[0]))  # For dropout.
         with np.errstate(all="ignore"):  # A loss that is not finite gets its own message.
             losses = self.learner.backward(batches, lambda o, b: self.task.loss(o, b, self._seen))
         self._rate = schedule.rate(self.plan.recipe, self.model.spec, step, done)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from lookonce import architectures, loading, zoo
 from lookonce.architectures import backbones, necks
@@ -18,13 +20,22 @@ RANDOM = "random"
 
 # Architectures with no published weights, and the relative whose leading layers they share.
 _RELATIVES = {"yolov1-tiny": "yolov3-tiny", "yolov1-paper": "yolov1"}
+_BUILTIN = "the built-in model"
+
+
+class _Default(NamedTuple):
+    """A network, and the weights that it starts from unless `init` names others."""
+
+    spec: Spec
+    origin: str
+    load: Callable[[], Model]
 
 
 def starting_model(
     request: Request, names: tuple[str, ...], say: Callable[[str], None]
 ) -> tuple[Model, list[int]]:
     """The model to train, and its layers that hold pretrained parameters."""
-    spec, default = _network(request, len(names))
+    spec, origin, load = _default(request, len(names))
     if not spec.heads:
         raise ModelError(
             "this network has no detection head; `lookonce pretrain` trains classifiers"
@@ -40,7 +51,7 @@ def starting_model(
     if request.init == RANDOM:
         say("Starting from random weights, as asked.")
         return model, []
-    origin, source = (request.init, _init(request, spec)) if request.init else default()
+    origin, source = (request.init, _init(request, spec)) if request.init else (origin, load())
     model, kept = transfer(source, model)
     if kept:
         say(f"Starting from {origin}: kept {describe(kept, spec)}.")
@@ -53,8 +64,7 @@ def starting_model(
     return model, kept
 
 
-def _network(request: Request, classes: int) -> tuple[Spec, Callable[[], tuple[str, Model]]]:
-    """The network, and how to get the weights that it starts from by default."""
+def _default(request: Request, classes: int) -> _Default:
     name = request.model
     if request.backbone or name in necks.HEADS:
         label = request.backbone or "mobilenetv2"
@@ -65,21 +75,22 @@ def _network(request: Request, classes: int) -> tuple[Spec, Callable[[], tuple[s
         else:
             raise SettingError(f"with a backbone, the model is one of {', '.join(necks.HEADS)}")
         body = _backbone(label)
-        return necks.attach(body.spec, head, classes), lambda: (f"the {label} backbone", body)
+        return _Default(
+            necks.attach(body.spec, head, classes), f"the {label} backbone", lambda: body
+        )
     if name in architectures.NAMES and not request.cfg:
         relative = _RELATIVES.get(name, name)
-        return architectures.build(name), lambda: (
-            f"the published {relative}",
-            loading.load_model(relative),
-        )
-    if cfg := name if name and name.lower().endswith(".cfg") else None if name else request.cfg:
+        published = partial(loading.load_model, relative)
+        return _Default(architectures.build(name), f"the published {relative}", published)
+    if (cfg := name or request.cfg) and cfg.lower().endswith(".cfg"):
         weights = loading.beside(Path(cfg), ".weights")
-        label = str(weights or "the built-in model")
-        return read_cfg(cfg), lambda: (label, loading.load_model(weights, cfg=weights and cfg))
+        own = partial(loading.load_model, weights, cfg=cfg if weights else None)
+        return _Default(read_cfg(cfg), str(weights or _BUILTIN), own)
     if name is None and request.init not in (None, RANDOM):
-        return _init(request, None).spec, lambda: ("", _init(request, None))
-    model = loading.load_model(name, cfg=request.cfg, names=request.names)
-    return model.spec, lambda: (name or "the built-in model", model)
+        model = _init(request, None)
+    else:
+        model = loading.load_model(name, cfg=request.cfg, names=request.names)
+    return _Default(model.spec, name or _BUILTIN, lambda: model)
 
 
 def _backbone(name: str) -> Model:

@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lookonce.engines.network import Weighted
+from lookonce.layers import Connected, V1Head
 from lookonce.model import Model
-from lookonce.spec import Connected, Spec, V1Head
+from lookonce.spec import Spec
 from lookonce.versions import v1
 
 

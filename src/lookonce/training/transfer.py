@@ -7,8 +7,9 @@ from itertools import groupby
 import numpy as np
 
 from lookonce.classnames import match_names
+from lookonce.layers import Connected, Conv, Head, Layer, Local, Shortcut, V1Head
 from lookonce.model import Arrays, Model, folded
-from lookonce.spec import Connected, Conv, Head, Layer, Local, Shortcut, Spec, V1Head
+from lookonce.spec import Spec
 from lookonce.versions import v1
 
 _OBJECT_PRIOR = 0.01

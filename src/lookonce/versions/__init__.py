@@ -5,7 +5,7 @@ to_rows, decode, cutoff, encode, assign, loss.
 
 from types import ModuleType
 
-from lookonce.spec import Head
+from lookonce.layers import Head
 from lookonce.versions import v1, v2, v3
 
 

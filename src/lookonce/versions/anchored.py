@@ -4,7 +4,7 @@ import numpy as np
 
 from lookonce import boxes
 from lookonce.boxes import Array, array_namespace
-from lookonce.spec import V2Head, V3Head
+from lookonce.layers import V2Head, V3Head
 from lookonce.versions.assignment import Assignment, Terms
 from lookonce.versions.functions import like, logit, sigmoid, squared_error
 from lookonce.versions.grid import Decoded, Grid, Priors

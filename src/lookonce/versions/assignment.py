@@ -7,8 +7,8 @@ import numpy as np
 
 from lookonce import boxes
 from lookonce.boxes import Array, array_namespace
+from lookonce.layers import V2Head, V3Head
 from lookonce.recipes import Recipe
-from lookonce.spec import V2Head, V3Head
 from lookonce.versions.grid import Grid
 
 # A loss term's value at each prediction, (images, predictions), under its name.

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lookonce.boxes import Array
-from lookonce.spec import Anchors, Spec, V1Head
+from lookonce.layers import Anchors, V1Head
+from lookonce.spec import Spec
 
 
 class Priors(NamedTuple):

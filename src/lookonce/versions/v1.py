@@ -4,8 +4,8 @@ import numpy as np
 
 from lookonce import boxes
 from lookonce.boxes import Array, array_namespace
+from lookonce.layers import V1Head
 from lookonce.recipes import Recipe
-from lookonce.spec import V1Head
 from lookonce.versions.assignment import Assignment, Pairs, Terms, Truths, learns_iou, settle
 from lookonce.versions.functions import cross_entropy, like, softmax, squared_error
 from lookonce.versions.grid import Decoded, Grid, Priors

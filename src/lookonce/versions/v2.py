@@ -4,8 +4,8 @@ import numpy as np
 
 from lookonce import boxes
 from lookonce.boxes import Array, array_namespace
+from lookonce.layers import V2Head
 from lookonce.recipes import Recipe
-from lookonce.spec import V2Head
 from lookonce.versions import anchored, assignment
 from lookonce.versions.assignment import Assignment, Terms, Truths
 from lookonce.versions.functions import (

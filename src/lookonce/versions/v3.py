@@ -7,8 +7,8 @@ import numpy as np
 
 from lookonce import boxes
 from lookonce.boxes import Array, array_namespace
+from lookonce.layers import V3Head
 from lookonce.recipes import Recipe
-from lookonce.spec import V3Head
 from lookonce.versions import anchored, assignment
 from lookonce.versions.assignment import Assignment, Pairs, Terms, Truths
 from lookonce.versions.functions import (
