@@ -80,8 +80,8 @@ def read_reduced(
         size = _turned(picture.size, orientation)
         if picture is not image:
             picture.draft(None, _turned(needed(size), orientation))
-            if orientation == 1 and (pixels := _plain_jpeg(picture)) is not None:
-                return pixels, size
+            if orientation == 1 and (quick := _plain_jpeg(picture)) is not None:
+                return quick, size
         if orientation in _TURNS:
             picture = picture.transpose(_TURNS[orientation])
         return _from_pillow(picture), size

@@ -39,7 +39,7 @@ def native_precisions() -> list[str]:
 
 def graph_form(precision: str) -> str:
     """The form of graph that suits this CPU."""
-    from numpy._core._multiarray_umath import __cpu_features__ as has  # type: ignore
+    from numpy._core._multiarray_umath import __cpu_features__ as has
 
     if precision == "int8":
         vnni = has.get("AVX512VNNI") and isa.allows("VNNI", "BF16", "FP16")

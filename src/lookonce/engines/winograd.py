@@ -28,7 +28,7 @@ class WinogradGraph(Graph):
             taps, dilations, before, after = zip(
                 _INPUT_TRANSFORM[row], _INPUT_TRANSFORM[column], strict=True
             )
-            mix = np.tile(np.outer(*taps).astype(np.float32), (channels, 1, 1, 1))
+            mix = np.tile(np.outer(*np.array(taps, np.float32)), (channels, 1, 1, 1))
             how = {"strides": [2, 2], "dilations": dilations, "pads": before + after}
             tiles = self.node("Conv", x, mix, group=channels, **how)
             # Product (1, 1) is added into all four outputs, so it can carry the bias.

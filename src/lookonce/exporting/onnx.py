@@ -1,8 +1,8 @@
 """A whole detector as an ONNX graph. The decode is traced from the one that detection runs."""
 
 import json
+import warnings
 
-import ndonnx as ndx
 import onnx
 from onnx import TensorProto, compose, helper
 
@@ -13,6 +13,11 @@ from lookonce.selection import Selection
 from lookonce.spec import Spec
 from lookonce.versions import version_of
 from lookonce.versions.grid import Priors, grid_of
+
+with warnings.catch_warnings():
+    # It would use ONNX Runtime to work out values while it traces, which the decode does not need.
+    warnings.filterwarnings("ignore", "onnxruntime is not installed")
+    import ndonnx as ndx
 
 _MOST_PARAMETERS = 500_000_000  # An ONNX file holds 2 GB.
 
