@@ -30,7 +30,6 @@ WORK = Path((_work := tempfile.TemporaryDirectory()).name)
 os.environ["LOOKONCE_CACHE"] = str(WORK / "cache")
 
 
-@cache
 def photos(count=120):
     """Evenly drawn from three public datasets. BENCHMARK_PHOTOS names a folder to use instead."""
     pool = [*DATA.glob("coco-sample/val2017/*"), *DATA.glob("voc2007-sample/JPEGImages/*")]
@@ -38,7 +37,7 @@ def photos(count=120):
     pool = sorted(
         Path(os.environ["BENCHMARK_PHOTOS"]).iterdir() if "BENCHMARK_PHOTOS" in os.environ else pool
     )
-    (folder := WORK / f"photos{count}").mkdir()
+    (folder := WORK / f"photos{count}").mkdir(exist_ok=True)
     for index in np.linspace(0, len(pool) - 1, count).astype(int):
         shutil.copy(pool[index], folder)
     return folder

@@ -67,7 +67,7 @@ def test_examples_run(desk, name):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
-    for target in re.findall(r"(?:\]\(|\]: )(?!http)([^)#\s]+)", PAGES[name].read_text()):
+    for target in re.findall(r"(?:\]\(|\n\[\w+\]: )(?!http)([^)#\s]+)", PAGES[name].read_text()):
         assert (PAGES[name].parent / target).exists(), target
 
 
