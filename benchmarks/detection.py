@@ -132,6 +132,24 @@ def sizes():
     report("200 sizes", race({"lookonce": ours(TINY, folder)}, rounds=1))
 
 
+def long_video():
+    """The peak memory of annotating 1,000 frames, and 10,000."""
+    import av
+
+    for frames in (1000, 10_000):
+        with av.open(path := WORK / f"{frames}.mp4", "w") as file:
+            video = file.add_stream("h264", 30, {"preset": "ultrafast"})
+            video.codec_context.width, video.codec_context.height = 160, 96
+            for number in range(frames):
+                pixels = np.full((96, 160, 3), number % 256, np.uint8)
+                file.mux(video.encode(av.VideoFrame.from_ndarray(pixels)))
+            file.mux(video.encode())
+        arguments = ["detect", str(path), "--size", "64", "--out", str(WORK / "out")]
+        code = f"import harness, lookonce.cli as c; c.app({arguments}, standalone_mode=False);"
+        shown = subprocess.check_output([sys.executable, "-c", code + "print(harness.peak_mb())"])
+        print(f"{frames:,} frames: {float(shown.split()[-1]):.0f} MB", flush=True)
+
+
 def gpu():
     import torch
 
@@ -185,6 +203,7 @@ run_chosen(
         "sizes": sizes,
         "avx2": lambda: versus("AVX2 only", photos(40), environment={"ONEDNN_MAX_CPU_ISA": "AVX2"}),
         "limit": limit,
+        "long": long_video,
         "gpu": gpu,
     }
 )

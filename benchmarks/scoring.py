@@ -118,6 +118,8 @@ def reading(*formats):
         for images in (12_000, 120_000):
             path = WORK / f"{format}{images}{'.json' * (format == 'coco')}"
             write_coco(path, images) if format == "coco" else write_files(path, images, format)
+            for file in path.glob("*"):  # So that both sizes are read from memory, not the disk.
+                file.read_bytes()
             output = subprocess.check_output([sys.executable, "-c", READ, path])
             measured.append(list(map(float, output.split())))
         (tenth, _, _), (whole, megabytes, count) = measured
