@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -141,9 +142,8 @@ def peer():
     reach("In a fifth of that", BCCD, times[best] / 5 / 60 * SPEED, *FROM_TINY, "yolov3-tiny")
 
 
-def versions():
-    for name in ("yolov3-tiny", "yolov2-tiny", "yolov1-tiny"):
-        reach(f"BCCD, {name}, 3 minutes", BCCD, 3, *FROM_TINY, name)
+def three_minutes(name):
+    reach(f"BCCD, {name}, 3 minutes", BCCD, 3, *FROM_TINY, name)
 
 
 def ladder():
@@ -176,7 +176,7 @@ run_chosen(
         "avx2": lambda: race_peer(
             40, 3, {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
         ),
-        "versions": versions,
+        **{f"v{n}": partial(three_minutes, f"yolov{n}-tiny") for n in (3, 2, 1)},
         "tiny": lambda: reach("BCCD, yolov3-tiny, 2 minutes", BCCD, 2, *FROM_TINY, "yolov3-tiny"),
         "builtin": lambda: reach("BCCD, built-in, 3 minutes", BCCD, 3),
         "aquarium": lambda: reach("Aquarium, built-in, 10 minutes", AQUARIUM, 10),

@@ -87,6 +87,9 @@ def recipe_for(name: str, spec: Spec, settings: Mapping[str, object] | None = No
 
 
 def _tuned(spec: Spec) -> Recipe:
+    if spec.version == 2:
+        # On one coarse grid, only large objects get extra positives, which drown the small ones.
+        return Recipe(anchor_iou=1.0, neighbour_iou=1.0, ignore="prediction")
     return Recipe(box_weight=1.0) if spec.version == 1 else Recipe()
 
 

@@ -15,7 +15,8 @@ from lookonce.training.request import Request
 from lookonce.training.tied import tiable_layer
 
 # Layers this fine see edges and textures, which carry over, and are the dearest to train.
-_FROZEN_STRIDE = 8
+# v2 must carry small objects down to its one coarse grid, so more of it has to learn.
+_FROZEN_STRIDE = {0: 8, 1: 8, 2: 2, 3: 8}
 _DARKNET_BATCH = 64
 
 
@@ -36,10 +37,9 @@ def settled(
     if recipe.multi_scale and not spec.resizable:
         raise SettingError("this network has one input size, so multi_scale must be false")
     if recipe.freeze < 0:
+        stride = _FROZEN_STRIDE[spec.version]
         weighted = sorted({index for index, _, _ in spec.tensors()})
-        learning = (
-            n for n in weighted if n not in pretrained or spec.reductions[n] > _FROZEN_STRIDE
-        )
+        learning = (n for n in weighted if n not in pretrained or spec.reductions[n] > stride)
         recipe = replace(recipe, freeze=next(learning, weighted[-1]))
     if all(index < recipe.freeze for index, _, _ in spec.tensors()):
         raise SettingError(f"freeze={recipe.freeze} leaves no layer to train")
