@@ -68,6 +68,7 @@ def reach(title, data, minutes, *arguments, split="test"):
         return
     report = score(data, WORK / "run/model.safetensors", split)
     cost = f"{seconds:.0f} s, {float(log[-1]['epoch']):.1f} epochs, {megabytes:.0f} MB"
+    cost += f", last validation {float(log[-1]['AP50']):.3f} and {float(log[-1]['AP']):.3f}"
     print(f"{title}: {split} AP50 {report.map50:.3f}, AP {report.map:.3f} ({cost})", flush=True)
 
 
@@ -107,7 +108,8 @@ def race_peer(count, epochs, environment=None):
     )
 
     def ours():
-        arguments = "--epochs", 4, "--fit", "letterbox", "--set", "freeze=0", "--set", "batch=8"
+        arguments = "--epochs", 4, "--fit", "letterbox", "--size", 416
+        arguments += "--set", "freeze=0", "--set", "batch=8"
         _, megabytes, log = train(
             home / "list.txt", *FROM_TINY, "yolov3-tiny", *arguments, environment=environment
         )

@@ -147,7 +147,7 @@ def test_v3_picks_one_anchor_across_scales_and_ignores_on_any():
 
 def test_tuned_adds_near_anchors_and_near_cells():
     spec = Spec(64, 32, (Conv(21, stride=16), V3Head(2, ANCHORS, (0, 1, 2))))
-    result = scored(spec, [np.zeros((1, 24, 7))], [TRUTH], [1], "tuned", box_weight=1)
+    result = scored(spec, [np.zeros((1, 24, 7))], [TRUTH], [1], "tuned", box_weight=1, focus=0)
     # Cell (2, 0), and (2, 1), whose edge is a pixel from the centre. The next across is 8 away.
     assert result.assigned[0].row.tolist() == [6, 7, 18, 19]
     # Each anchor's (overlap, union, hull) with the truth.
@@ -155,6 +155,29 @@ def test_tuned_adds_near_anchors_and_near_cells():
     assert result.terms["box"] == pytest.approx(
         np.mean([1 - i / u + (h - u) / h for i, u, h in parts])
     )
+
+
+def test_focus_favours_the_positive_that_fits_its_truth_best():
+    spec = Spec(64, 32, (Conv(21, stride=16), V3Head(2, ANCHORS, (0, 1, 2))))
+    result = scored(spec, [np.zeros((1, 24, 7))], [TRUTH], [1], "tuned", box_weight=1, focus=2)
+    overlap, union, hull = np.array(
+        [[240, 280, 200, 240], [520, 656, 560, 696], [520, 672, 560, 720]]
+    )
+    ious = overlap / union
+    standing = (ious / ious[0]) ** 2
+    assert result.assigned[0].objectness[0, [6, 7, 18, 19]] == pytest.approx(ious * standing)
+    losses = 1 - ious + (hull - union) / hull
+    assert result.terms["box"] == pytest.approx(np.average(losses, weights=standing))
+
+
+def test_balance_evens_out_classes():
+    spec = Spec(64, 32, (Conv(7, stride=32), V3Head(2, ANCHORS, (0,))))
+    # The first prediction is its truth. The second holds a quarter of its area: a loss of 0.75.
+    truths = Truths(np.zeros(2, int), np.arange(2), np.array([[6.0, 6, 26, 26], [43, 11, 53, 21]]))
+    recipe = recipe_for("tuned", spec, {"box_weight": 1, "anchor_iou": 0.2, "balance": 0.5})
+    for counts, share in (([9, 9], 1 / 2), ([90, 10], 3 / 4), ([10, 90], 1 / 4)):
+        heads = head_losses(spec, [np.zeros((1, 2, 7))], truths, recipe, 0, np.array(counts))
+        assert totals(heads)["box"] == pytest.approx(0.75 * share, abs=1e-6)
 
 
 @pytest.mark.parametrize("recipe", ["textbook", "darknet", "tuned"])

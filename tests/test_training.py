@@ -20,6 +20,7 @@ import lookonce
 from lookonce import DatasetError, SettingError, TrainingError
 from lookonce.loading import load_model
 from lookonce.training import clock, learner
+from lookonce.training.folder import Folder
 
 FLAT = {"multi_scale": False}
 
@@ -98,7 +99,11 @@ def test_minutes_set_the_whole_schedule(train, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("version", "recipe"), [(3, "tuned"), (1, "tuned"), (2, "darknet")])
 def test_a_killed_run_resumes_to_the_same_weights(train, shapes, tmp_path, version, recipe):
-    how = {"recipe": recipe, "epochs": 4, "settings": FLAT | {"accumulate": 2}}
+    how = {
+        "recipe": recipe,
+        "epochs": 4,
+        "settings": FLAT | {"accumulate": 2, "average": version == 3},
+    }
     train(version, out="whole", **how)
     code = f"""
 import os, lookonce
@@ -114,9 +119,16 @@ lookonce.train({str(shapes)!r}, {str(toy_cfg(tmp_path, version))!r}, out={str(tm
     assert_same_state(tmp_path / "whole", tmp_path / "run")
 
 
-def test_a_stored_checkpoint_of_format_1_resumes(shapes, tmp_path):
-    shutil.copy(REFERENCE / "stored/checkpoint-1.safetensors", tmp_path / "checkpoint.safetensors")
+@pytest.mark.parametrize(("number", "focus"), [(1, 0), (2, 4)])
+def test_a_stored_checkpoint_resumes_with_the_recipe_that_it_began_with(
+    shapes, tmp_path, number, focus
+):
+    stored = REFERENCE / f"stored/checkpoint-{number}.safetensors"
+    shutil.copy(stored, tmp_path / "checkpoint.safetensors")
     assert lookonce.train(shapes, out=tmp_path, resume=True).seen == 2 * 48
+    resumed = Folder(tmp_path).load_checkpoint()
+    assert resumed.plan.recipe.focus == focus
+    assert resumed.state.keys() == load_file(stored).keys()
 
 
 def at_step(monkeypatch, number, act):

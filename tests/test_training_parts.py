@@ -1,6 +1,7 @@
 """Augmentation, schedules and starting weights."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,14 +13,18 @@ from support import seeded_model, toy_cfg, toy_spec
 from lookonce import ModelError, architectures, modelfile
 from lookonce.architectures import backbones, necks
 from lookonce.darknet.weights import write_weights
+from lookonce.data.dataset import Dataset, Sample, objects_of
 from lookonce.engines.network import Network
 from lookonce.model import Model, numbered
 from lookonce.recipes import Recipe, recipe_for
 from lookonce.training import schedule
 from lookonce.training.augment import Picture, augment
 from lookonce.training.batches import Batches, Turn
+from lookonce.training.machine import Machine
+from lookonce.training.planning import settled
 from lookonce.training.request import Request
-from lookonce.training.start import starting_model
+from lookonce.training.start import size_is_open, starting_model
+from lookonce.training.suiting import suited
 from lookonce.training.tied import TiedCells
 from lookonce.training.transfer import transfer
 
@@ -61,6 +66,57 @@ def test_multi_scale_redraws_every_ten_batches():
     sides = np.array([batches.size(batches.scale(Turn(range(0), n, 0)))[0] for n in range(2000)])
     assert set(sides) == set(range(320, 609, 32))
     assert (sides.reshape(-1, 10) == sides[::10, None]).all()
+
+
+def boxes_of(sides, class_ids):
+    """One image of 1,000 x 1,000 pixels, with squares of these sides."""
+    objects = objects_of([[0, 0, side, side] for side in sides], class_ids)
+    return Dataset(("a", "b"), [Sample(Path("a.jpg"), None, 0, (1000, 1000), objects)], "yolo")
+
+
+@pytest.mark.parametrize(
+    ("sides", "class_ids", "side"),
+    [
+        ([75] * 4, [0] * 4, 480),  # 36 pixels at 480.
+        ([10] * 4, [0] * 4, 640),
+        ([600] * 4, [0] * 4, 320),
+        ([600] * 99 + [75], [0] * 99 + [1], 480),  # A rare class has its say,
+        ([600] * 99 + [75], [0] * 100, 320),  # and a rare size has none.
+    ],
+)
+def test_the_input_size_follows_the_boxes(sides, class_ids, side):
+    model, dataset = seeded_model(toy_spec(3)), boxes_of(sides, class_ids)
+    assert suited(model, dataset, Recipe(), True, 0, print).spec.size == (side, side)
+    assert suited(model, dataset, Recipe(), False, 0, print).spec.size == model.spec.size
+
+
+def test_only_our_own_networks_are_resized():
+    ours = [Request(), Request("yolov3-tiny", init="a.weights"), Request(backbone="resnet18")]
+    theirs = [Request("a.cfg"), Request("a.safetensors"), Request(init="a.weights")]
+    assert all(map(size_is_open, ours))
+    assert not any(map(size_is_open, [*theirs, Request(size=416), Request(cfg="a.cfg")]))
+
+
+@pytest.mark.parametrize(
+    ("name", "side", "objects", "expected"),
+    [
+        ("yolov3-tiny", 416, 30, (2, 0.1, 0)),
+        ("yolov3-tiny", 512, 750, (2, 0.25, 0.75)),
+        ("yolov3", 416, 10**6, (37, 0.5, 0)),  # Layer 37 goes down to stride 16.
+    ],
+)
+def test_automatic_settings(name, side, objects, expected):
+    spec = architectures.build(name).resized(side, side)
+    pretrained = list(range(len(spec.layers)))
+    recipe = settled(Recipe(), Request(), spec, pretrained, 100, objects, Machine("cpu"))
+    assert (recipe.freeze, recipe.pretrained_rate, recipe.grow) == expected
+
+
+def test_the_input_grows():
+    spec = architectures.build("yolov3-tiny").resized(640, 640)
+    batches = Batches(None, spec, False, Recipe(grow=0.5), 0, 8)
+    turns = (Turn(range(0), 1, progress) for progress in (0.1, 0.3, 0.6))
+    assert [batches.size(batches.scale(turn))[0] for turn in turns] == [384, 512, 640]
 
 
 def test_darknets_schedule():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 Array = Any
+Size = tuple[int, int]  # Width, height.
 
 _TINY = 1e-9
 

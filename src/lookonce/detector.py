@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 import numpy as np
 
 from lookonce import sources, tiling
+from lookonce.boxes import Size
 from lookonce.detections import Detections
 from lookonce.engines import Engine, open_engine
 from lookonce.errors import ImageError, ModelError, SettingError
 from lookonce.files import PathLike
-from lookonce.fitting import Placement, Size, fit_image, for_channels, place
+from lookonce.fitting import Placement, fit_image, for_channels, place
 from lookonce.images import ImageLike, read_image, read_reduced
 from lookonce.loading import Names, load_model
 from lookonce.model import Fit, Model
@@ -99,9 +100,13 @@ class Detector:
         return Detector, (self.model, *self._asked)
 
     def __repr__(self) -> str:
+        return f"<Detector: {self.summary}>"
+
+    @property
+    def summary(self) -> str:
         return (
-            f"<Detector: YOLOv{self.model.spec.version}, {len(self.names)} classes, "
-            f"{self.size[0]}x{self.size[1]} {self.fit}, {self.precision} on {self.device}>"
+            f"YOLOv{self.model.spec.version}, {len(self.names)} classes, "
+            f"{self.size[0]}x{self.size[1]} {self.fit}, {self.precision} on {self.device}"
         )
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-Size = tuple[int, int]  # Width, height.
+from lookonce.boxes import Size
 
 PADDING = 128  # Darknet pads with 0.5.
 

@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from lookonce.boxes import Size
 from lookonce.errors import ImageError
 
 ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
-Size = tuple[int, int]  # Width, height.
 
 MAX_PIXELS = 175_000_000
 

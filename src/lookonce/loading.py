@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from lookonce import architectures, zoo
+from lookonce.boxes import Size
 from lookonce.darknet.cfg import read_cfg
 from lookonce.darknet.names import read_names
 from lookonce.darknet.weights import read_weights
@@ -19,7 +20,7 @@ from lookonce.spec import Spec
 BUILTIN = zoo.ASSETS / "builtin.safetensors"
 
 Names = PathLike | Sequence[str]
-Size = int | tuple[int, int]
+SizeLike = int | Size
 
 _OTHER_FORMATS = {".onnx", ".pt", ".pth", ".ckpt", ".h5", ".pb", ".tflite", ".engine", ".xml"}
 
@@ -29,7 +30,7 @@ def load_model(
     *,
     cfg: PathLike | None = None,
     names: Names | None = None,
-    size: Size | None = None,
+    size: SizeLike | None = None,
     fit: Fit | None = None,
     partial: bool = False,
 ) -> Model:
@@ -61,7 +62,7 @@ def describe_model(
     *,
     cfg: PathLike | None = None,
     names: Names | None = None,
-    size: Size | None = None,
+    size: SizeLike | None = None,
     fit: Fit | None = None,
 ) -> tuple[Spec, tuple[str, ...], Fit]:
     """The network, names (if any) and fit of a model, a cfg or an architecture. No download."""
@@ -177,7 +178,7 @@ def _why_unknown(path: Path) -> str:
     return f"{path}: Darknet weights do not describe their network; {advice}"
 
 
-def sides(size: Size) -> tuple[int, int]:
+def sides(size: SizeLike) -> Size:
     match size:
         case Integral():
             return int(size), int(size)

@@ -34,7 +34,7 @@ class Saver:
         self._class_folders = safe_names(names)
         self._video: VideoWriter | None = None
         self._video_stack = ExitStack()
-        self._video_stem = ""
+        self._source_stem = ""
 
     def saving(self, results: Iterable[Result]) -> Iterator[Result]:
         """Pass the results on, each once it is saved."""
@@ -67,8 +67,8 @@ class Saver:
                 if Path(result.source).is_file()
                 else safe_names([result.source])[0]
             )
-            self._video_stem = os.fsdecode(os.fsencode(stem)[:_LONGEST_STEM_BYTES])
-        stem = self._video_stem
+            self._source_stem = os.fsdecode(os.fsencode(stem)[:_LONGEST_STEM_BYTES])
+        stem = self._source_stem
         if result.frame is not None:
             stem += f"_{result.frame:06}"
         return result, self._folder.claim(stem, lambda stem: [*self._files(result, stem).values()])
@@ -104,7 +104,7 @@ class Saver:
 
         if result.frame == 0 or self._video is None:
             self._video_stack.close()
-            path, original = self._folder.file(self._video_stem, ".mp4"), Path(result.source)
+            path, original = self._folder.file(self._source_stem, ".mp4"), Path(result.source)
             self._video = VideoWriter(path, drawn.size, original if original.is_file() else None)
             self._video_stack.callback(self._folder.record, path)
             self._video_stack.callback(self._video.close)

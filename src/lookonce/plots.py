@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_CLASSES = 40
 _MOST_POINTS = 20_000
+_PLACES = ("epoch", "step", "seconds", "rate")
 _SCORES = ("AP50", "AP", "accuracy")
 
 
@@ -58,19 +59,15 @@ def short(name: str) -> str:
 
 def training_curves(log: Sequence[Mapping[str, float]]) -> Figure:
     made, (losses, scores) = figure(2)
-    for name in {
-        key: None for row in log for key in row if key not in ("epoch", "step", "seconds", "rate")
-    }:
-        points = [
-            (row["epoch"], row[name])
-            for row in log
-            if row.get(name, 0) > 0 or (name in row and name in _SCORES)
-        ]
-        if points:
-            panel, style = (
-                (scores, "o-") if name in _SCORES else (losses, "-" if points[1:] else "o")
-            )
-            panel.plot(*zip(*points, strict=True), style, label=name, markersize=4)
+    columns = dict.fromkeys(key for row in log for key in row if key not in _PLACES)
+    for name in columns:
+        is_score = name in _SCORES
+        # A loss of 0 has no place on a logarithmic axis.
+        rows = [row for row in log if name in row and (is_score or row[name] > 0)]
+        if rows:
+            panel, style = (scores, "o-") if is_score else (losses, "-" if rows[1:] else "o")
+            epochs, values = [row["epoch"] for row in rows], [row[name] for row in rows]
+            panel.plot(epochs, values, style, label=name, markersize=4)
     losses.set(title="Training loss", xlabel="epoch", yscale="log")
     losses.yaxis.set_major_formatter("{x:g}")
     losses.yaxis.set_minor_formatter("")
@@ -151,10 +148,9 @@ def precision_recall(report: Report) -> Figure:
 
 def confusion(report: Report) -> Figure:
     table = report.confusion
-    busiest = np.argsort(-(table.sum(axis=0) + table.sum(axis=1))[:-1], kind="stable")[
-        :_MOST_CLASSES
-    ]
-    shown = [*sorted(n for n in busiest if table[n].any() or table[:, n].any()), len(table) - 1]
+    counts = (table.sum(axis=0) + table.sum(axis=1))[:-1]
+    busiest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
+    shown = [*sorted(n for n in busiest if counts[n]), len(table) - 1]
     table = table[np.ix_(shown, shown)]
     labels = [short(report.dataset.names[n]) for n in shown[:-1]] + ["nothing"]
     made, (panel,) = figure(size=(3.6 + 0.34 * len(shown), 3 + 0.34 * len(shown)))

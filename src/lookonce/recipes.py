@@ -10,7 +10,10 @@ from lookonce.spec import Spec
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the `tuned` recipe. docs/training.md describes each field."""
+    """The defaults are the `tuned` recipe. docs/training.md describes each field.
+
+    A -1, or a batch of 0, leaves the value to `training.planning`.
+    """
 
     # Assignment
     responsible: Literal["iou", "iou_then_distance", "confidence"] = "iou_then_distance"
@@ -19,6 +22,8 @@ class Recipe:
     neighbour_iou: float = 0.6
     ignore: Literal["none", "anchor", "prediction"] = "none"
     objectness: Literal["one", "iou", "cfg"] = "iou"
+    focus: float = 4.0
+    balance: float = 0.5
 
     # Loss
     loss: Literal["textbook", "darknet", "giou"] = "giou"
@@ -30,23 +35,24 @@ class Recipe:
     # Optimiser and schedule
     optimiser: Literal["sgd", "adamw"] = "adamw"
     learning_rate: float = 2.5e-3
-    pretrained_rate: float = 0.5
+    pretrained_rate: float = -1
     momentum: float = 0.9
     decay: float = 0.05
     schedule: Literal["linear", "darknet"] = "linear"
     warmup: float = 0.03
     clip: float = 10.0
-    average: bool = True
+    average: bool = False
     batch: int = 0
     accumulate: int = 1
     freeze: int = -1
     freeze_norm: bool = False
     tie_cells: bool = True
+    fit_size: bool = True
     fit_anchors: bool = True
 
     # Data
     multi_scale: bool = False
-    grow: float = 0.0
+    grow: float = -1
     jitter: float = 0.1
     zoom: float = 1.4
     mosaic: float = 0.5
@@ -66,7 +72,10 @@ class Recipe:
 NAMES = ("tuned", "textbook", "darknet")
 
 _LIMITS: dict[str, tuple[float, float]] = {
-    **dict.fromkeys(("anchor_iou", "neighbour_iou", "warmup", "mosaic", "grow"), (0, 1)),
+    **dict.fromkeys(("anchor_iou", "neighbour_iou", "warmup", "mosaic", "balance"), (0, 1)),
+    "grow": (-1, 1),
+    "pretrained_rate": (-1, 1e9),
+    "focus": (0, 10),
     **dict.fromkeys(("zoom", "saturation", "exposure"), (0.1, 10)),
     **dict.fromkeys(("jitter", "hue", "holdout"), (0, 0.5)),
     "momentum": (0, 0.999),
@@ -87,9 +96,6 @@ def recipe_for(name: str, spec: Spec, settings: Mapping[str, object] | None = No
 
 
 def _tuned(spec: Spec) -> Recipe:
-    if spec.version == 2:
-        # On one coarse grid, only large objects get extra positives, which drown the small ones.
-        return Recipe(anchor_iou=1.0, neighbour_iou=1.0, ignore="prediction")
     return Recipe(box_weight=1.0) if spec.version == 1 else Recipe()
 
 
@@ -102,13 +108,17 @@ def _textbook(spec: Spec) -> Recipe:
         neighbour_iou=1.0,
         ignore="anchor",
         objectness="iou" if spec.version == 1 else "one",
+        focus=0.0,
+        balance=0.0,
         loss="textbook",
         scale="sum" if spec.version == 1 else "mean",
         box_weight=1.0,
-        average=False,
+        pretrained_rate=0.5,
         freeze=0,
         tie_cells=False,
+        fit_size=False,
         multi_scale=spec.resizable,
+        grow=0.0,
         jitter=0.2,
         zoom=1.0,
         mosaic=0.0,

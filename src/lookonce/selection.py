@@ -7,11 +7,11 @@ from numbers import Integral, Real
 import numpy as np
 
 from lookonce import nms
+from lookonce.boxes import Size
 from lookonce.classnames import match_names
 from lookonce.detections import Detections
 from lookonce.engines import Candidates
 from lookonce.errors import SettingError
-from lookonce.fitting import Size
 from lookonce.spec import Spec
 from lookonce.versions import version_of
 from lookonce.versions.grid import grid_of

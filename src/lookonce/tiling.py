@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from lookonce import boxes, nms
+from lookonce.boxes import Size
 from lookonce.errors import SettingError
-from lookonce.fitting import Size
 from lookonce.selection import Scored, joined
 
 MIN_TILE = 32

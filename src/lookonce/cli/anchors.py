@@ -35,7 +35,7 @@ def command(
 
     split = split or ("train" if "train" in find_splits(data, format) else None)
     width, height = o.parse_size(size) or (0, 0)
-    sizes = box_sizes(read_dataset(data, split, format=format), (width, height), fit)
+    sizes, _ = box_sizes(read_dataset(data, split, format=format), (width, height), fit)
     fitted = {k: fit_anchors(sizes, k, seed) for k in dict.fromkeys((count, *range(1, 10)))}
     ious = {k: mean_iou(sizes, fitted[k]) for k in sorted(fitted)}
     anchors = fitted[count].astype(float)

@@ -1,7 +1,6 @@
 import json
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -26,6 +25,8 @@ def command(
 ) -> None:
     """Count what a dataset holds and list its problems. Errors give a non-zero status."""
     from lookonce.data.check import check
+    from lookonce.outfolder import OutFolder
+    from lookonce.reports import save_findings
 
     findings = check(data, split, format, partial(progress, description="Checking"))
     if as_json:
@@ -34,7 +35,8 @@ def command(
         _show_counts(findings)
         _show_problems(findings, None if every else _SHOWN_OF_A_KIND)
     if out:
-        _save_pictures(findings, out)
+        save_findings(findings, OutFolder(out))
+        say(f"Saved the pictures in {out}")
     if any(problem.is_error for problem in findings.problems):
         raise Exit(1)
 
@@ -63,45 +65,3 @@ def _show_problems(findings: "Findings", most: int | None) -> None:
             show(f"  ... and {len(problems) - most:,} more; --all lists them")
     if not findings.problems:
         show("\nNo problems.")
-
-
-def _save_pictures(findings: "Findings", out: Path) -> None:
-    import numpy as np
-
-    from lookonce import boxes, draw, plots
-    from lookonce.detections import Detections
-    from lookonce.outfolder import OutFolder
-
-    dataset, folder, record = findings.dataset, OutFolder(out), findings.record()
-    bad = {
-        problem.file
-        for problem in findings.problems
-        if problem.is_error or problem.kind in ("unreadable_image", "missing_image")
-    }
-    labelled = [
-        sample
-        for sample in dataset
-        if len(sample.objects) and not {sample.path, sample.label_file} & bad
-    ]
-    chosen = labelled[:: max(1, len(labelled) // 9)][:9]
-    labels = [
-        (s.path, Detections(s.boxes, np.ones(len(s.objects)), s.class_ids, dataset.names))
-        for s in chosen
-    ]
-    folder.save(
-        "samples", ".jpg", lambda path: draw.sheet(labels, scores=False).save(path, quality=90)
-    )
-
-    counts = {name: own["classes"] for name, own in record["splits"].items()}
-    if {"train", "val"} <= counts.keys():
-        counts.pop("trainval", None)
-    folder.save("classes", ".png", partial(plots.save, plots.class_counts(counts)))
-    objects, owners = dataset.objects()
-    frames = np.array([sample.size or (np.nan, np.nan) for sample in dataset]).reshape(-1, 2)[
-        owners
-    ]
-    sizes = plots.box_sizes(
-        boxes.sizes(objects["box"]) / frames, objects["class_id"], dataset.names
-    )
-    folder.save("sizes", ".png", partial(plots.save, sizes))
-    say(f"Saved the pictures in {out}")

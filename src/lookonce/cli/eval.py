@@ -42,6 +42,8 @@ def command(
     from lookonce.detector import load
     from lookonce.evaluation import evaluate, split_to_score
     from lookonce.metrics.report import METRICS
+    from lookonce.outfolder import OutFolder
+    from lookonce.reports import save_scores
 
     if results and model:
         raise SettingError("--results is scored in place of a model; to write results, use --out")
@@ -62,7 +64,7 @@ def command(
             precision=precision,
             device=device,
         )
-        say(f"{repr(detector)[11:-1]}; scores above {conf}, NMS at {iou}.")
+        say(f"{detector.summary}; scores above {conf}, NMS at {iou}.")
         watch = partial(progress, total=len(dataset), description="Detecting")
         report = evaluate(
             detector,
@@ -82,7 +84,8 @@ def command(
     else:
         _show(report)
     if out:
-        _save(report, out, inputs=[results] if results else [])
+        save_scores(report, OutFolder(out, [results] if results else []))
+        say(f"Saved the curves and result files in {out}")
     for message in report.unreadable:
         say(f"error: {message}; its objects count as missed")
     if report.unreadable:
@@ -108,23 +111,3 @@ def _show(report: "Report") -> None:
     if figures:
         show(f"\n{'   '.join(figures[:6])}\n{'   '.join(figures[6:])}")
     show(f"\nBest mean F1: {report.best_f1.f1:.3f}, with --conf {report.best_f1.conf:.2f}")
-
-
-def _save(report: "Report", out: Path, inputs: list[Path]) -> None:
-    from lookonce import plots
-    from lookonce.metrics.results import coco_results, voc_results
-    from lookonce.outfolder import OutFolder
-
-    folder = OutFolder(out, inputs)
-    folder.save("precision-recall", ".png", partial(plots.save, plots.precision_recall(report)))
-    folder.save("confusion", ".png", partial(plots.save, plots.confusion(report)))
-    files = {
-        f"voc/{stem}.txt": text
-        for stem, text in voc_results(report.results, report.dataset).items()
-    }
-    files["coco-results.json"] = coco_results(report.results, report.dataset)
-    files["scores.json"] = json.dumps(report.record(), indent=2)
-    for name, text in files.items():
-        stem, dot, suffix = name.rpartition(".")
-        folder.save(stem, dot + suffix, partial(Path.write_text, data=text, encoding="utf-8"))
-    say(f"Saved the curves and result files in {out}")

@@ -1,3 +1,4 @@
+import math
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated
 
@@ -72,8 +73,6 @@ def _list_models() -> None:
 
 
 def _show_layers(spec: "Spec") -> None:
-    import math
-
     rows = table("", "layer", "settings", "output", "parameters", "MFLOPs", words=3)
     for index, layer in enumerate(spec.layers):
         count = sum(map(math.prod, layer.tensors(spec.shape(index - 1)).values()))

@@ -3,9 +3,10 @@
 import numpy as np
 
 from lookonce import boxes
+from lookonce.boxes import Size
 from lookonce.data.dataset import Dataset
 from lookonce.errors import DatasetError, ImageError, SettingError
-from lookonce.fitting import Size, place
+from lookonce.fitting import place
 from lookonce.images import image_size
 
 MAX_ANCHORS = 100
@@ -14,8 +15,8 @@ _RESTARTS = 4
 _ROUNDS = 60
 
 
-def box_sizes(dataset: Dataset, network_size: Size, fit: str) -> np.ndarray:
-    """The widths and heights of the objects as the network sees them, in input pixels."""
+def box_sizes(dataset: Dataset, network_size: Size, fit: str) -> tuple[np.ndarray, np.ndarray]:
+    """The objects' widths and heights as the network sees them, in pixels, and their classes."""
     scales = np.zeros((len(dataset), 2))
     for index, sample in enumerate(dataset):
         try:
@@ -25,7 +26,8 @@ def box_sizes(dataset: Dataset, network_size: Size, fit: str) -> np.ndarray:
         scales[index] = np.divide(place(size, network_size, fit).scaled, size)
     objects, owners = dataset.objects()
     sizes = boxes.sizes(objects["box"]) * scales[owners]
-    return sizes[(sizes > 0).all(axis=1) & ~objects["crowd"]]
+    usable = (sizes > 0).all(axis=1) & ~objects["crowd"]
+    return sizes[usable], objects["class_id"][usable]
 
 
 def mean_iou(sizes: np.ndarray, anchors: np.ndarray) -> float:

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
 from lookonce.data.dataset import Dataset, Problem, Sample, join, with_same_names
 from lookonce.data.reading import choose, find_splits
 from lookonce.errors import ImageError
@@ -47,7 +45,7 @@ class Findings:
 def counts(dataset: Dataset) -> dict[str, Any]:
     objects, _ = dataset.objects()
     per_class: Counter[str] = Counter(dict.fromkeys(dataset.names, 0))
-    for name, count in zip(dataset.names, np.bincount(objects["class_id"]).tolist(), strict=False):
+    for name, count in zip(dataset.names, dataset.class_counts().tolist(), strict=True):
         per_class[name] += count
     return {
         "images": len(dataset),
@@ -86,7 +84,7 @@ def _usual_order(split: str) -> int:
 
 def size_problem(sample: Sample, actual: tuple[int, int]) -> list[Problem]:
     """Labels made for an image of another size, or for one that lay on its side."""
-    if sample.size in (None, actual) or sample.size is None:
+    if sample.size is None or sample.size == actual:
         return []
     cause = "It was resized after labelling, or the size is wrong"
     if sample.size == actual[::-1]:

@@ -113,6 +113,13 @@ class Dataset(Sequence[Sample]):
         joined = b"".join(sample.objects.tobytes() for sample in self.samples)
         return np.frombuffer(joined, OBJECT), np.repeat(np.arange(len(counts)), counts)
 
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.objects()[0]["class_id"], minlength=len(self.names))
+
+    def image_sizes(self, unknown: float) -> np.ndarray:
+        """Each sample's width and height as its labels state them, (samples, 2)."""
+        return np.array([sample.size or (unknown, unknown) for sample in self]).reshape(-1, 2)
+
     def renamed(self, names: tuple[str, ...]) -> "Dataset":
         """The same objects, numbered by a class list that holds every name of this one."""
         if names[: len(self.names)] == self.names:

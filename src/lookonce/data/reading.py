@@ -1,14 +1,14 @@
 """Recognising a dataset's format, and reading the splits that are asked for."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from lookonce.data import coco, voc, yolo_sets
-from lookonce.data.dataset import Dataset, Problem, Sample, Splits, join, raise_errors
+from lookonce.data.box_problems import with_box_problems
+from lookonce.data.dataset import Dataset, Splits, join, raise_errors
 from lookonce.data.layout import Tree, usual_name
 from lookonce.errors import DatasetError, NoLabelsError, SettingError
 from lookonce.files import PathLike
@@ -21,7 +21,6 @@ _DESCRIPTIONS: dict[str, Callable[[Path], Splits]] = {
     ".data": yolo_sets.from_data,
 }
 _AGREEMENT_PIXELS = 2.0
-_EDGE_PIXELS = 1.5
 
 
 def read_dataset(path: PathLike, split: str | None = None, *, format: str | None = None) -> Dataset:
@@ -45,7 +44,7 @@ def find_splits(path: PathLike, format: str | None = None) -> Splits:
     splits = _in_folder(path, format) if path.is_dir() else _in_file(path)
 
     def checked(read: Callable[[], Dataset]) -> Callable[[], Dataset]:
-        return cache(lambda: _with_box_problems(read()))
+        return cache(lambda: with_box_problems(read()))
 
     return {name: checked(read) for name, read in splits.items()}
 
@@ -87,14 +86,16 @@ def _in_folder(folder: Path, format: str | None) -> Splits:
         raise NoLabelsError(f"{folder}: no labels found; looked for {kinds}")
     first, *others = found
     for other in others:
-        if cause := _difference(
-            *(join([read() for read in found[n].values()]) for n in (first, other))
-        ):
+        if cause := _difference(_whole(found[first]), _whole(found[other])):
             raise DatasetError(
                 f"{folder} holds {first} and {other} labels, which differ: {cause}. "
                 f"Choose with --format {first} or --format {other}"
             )
     return max(found.values(), key=len)
+
+
+def _whole(splits: Splits) -> Dataset:
+    return join([read() for read in splits.values()])
 
 
 def _coco_in(tree: Tree) -> Splits:
@@ -134,35 +135,3 @@ def _difference(one: Dataset, other: Dataset) -> str | None:
         if not alike.any(axis=1).all():
             return f"they give {sample.path.name} different boxes or classes"
     return None
-
-
-def _with_box_problems(dataset: Dataset) -> Dataset:
-    objects, owners = dataset.objects()
-    frames = np.array([sample.size or (np.inf, np.inf) for sample in dataset]).reshape(-1, 2)[
-        owners
-    ]
-    start, end = objects["box"][:, :2], objects["box"][:, 2:]
-    inverted = (end < start).any(axis=1)
-    empty = ~inverted & (end == start).any(axis=1)
-    sound = ~inverted & ~empty
-    off = sound & ((end <= 0) | (start >= frames)).any(axis=1)
-    over = sound & ~off & ((start < -_EDGE_PIXELS) | (end > frames + _EDGE_PIXELS)).any(axis=1)
-    problems = list(dataset.problems)
-    misread = {(problem.file, problem.line) for problem in problems if problem.kind == "wrong_unit"}
-    for found, kind, cause in (
-        (inverted, "bad_label", "ends before it starts"),
-        (empty, "no_size", "has no size, so training skips it"),
-        (off, "wrong_unit", "lies wholly off its image"),
-        (over, "past_edge", "passes the image's edge, so training clips it"),
-    ):
-        own = (
-            _box_problem(dataset[owners[n]], objects[n], kind, cause) for n in np.flatnonzero(found)
-        )
-        problems += [problem for problem in own if (problem.file, problem.line) not in misread]
-    return replace(dataset, problems=problems)
-
-
-def _box_problem(sample: Sample, record: np.void, kind: str, cause: str) -> Problem:
-    corners = ", ".join(f"{side:.5g}" for side in record["box"])
-    which = "" if record["line"] else f" (annotation {record['id']}, {sample.path.name})"
-    return sample.problem(kind, f"the box {corners}{which} {cause}", record["line"])

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from lookonce.data import Dataset, read_dataset
 from lookonce.engines import open_engine
-from lookonce.explaining import lesson, page
+from lookonce.explaining import lesson, page, subject
 from lookonce.files import PathLike
-from lookonce.loading import Names, Size
+from lookonce.loading import Names, SizeLike
 from lookonce.model import Fit, Model
-from lookonce.recipes import recipe_for
 from lookonce.selection import Selection
 
 
@@ -30,7 +29,7 @@ def explain(
     format: str | None = None,
     cfg: PathLike | None = None,
     names: Names | None = None,
-    size: Size | None = None,
+    size: SizeLike | None = None,
     fit: Fit | None = None,
     precision: str = "fp32",
     device: str = "cpu",
@@ -40,11 +39,9 @@ def explain(
     An architecture's name or a cfg gives an untrained network, as training would set it up.
     """
     dataset = data if isinstance(data, Dataset) else read_dataset(data, format=format)
-    sample = lesson.find_sample(dataset, Path(image))
-    subject, trained = lesson.subject(model, dataset, cfg=cfg, names=names, size=size, fit=fit)
-    chosen = recipe_for(recipe, subject.spec, settings)
-    subject, note = lesson.set_up(subject, trained, dataset, chosen)
-    engine = open_engine(subject, precision, device)
-    taught = lesson.teach(subject, engine, dataset, sample, chosen, Selection(conf, iou))
+    sample = subject.find_sample(dataset, Path(image))
+    ready, chosen, note = subject.prepare(model, dataset, recipe, settings, cfg, names, size, fit)
+    engine = open_engine(ready, precision, device)
+    taught = lesson.teach(ready, engine, dataset, sample, chosen, Selection(conf, iou))
     about = page.About(sample.path.name, recipe, dict(settings or {}), note)
     return page.write(taught, about, truth, Path(out))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lookonce import plots
-from lookonce.explaining import figures, tables
+from lookonce.explaining import decoding, figures, tables
 from lookonce.explaining.lesson import Lesson
 from lookonce.outfolder import OutFolder
 
@@ -53,7 +53,7 @@ def write(lesson: Lesson, about: About, truth: int | None, out: Path) -> Path:
         },
         followed=followed,
         cell=followed.scale.grid.priors(slice(followed.row, followed.row + 1)).cell[0].astype(int),
-        steps=tables.decoding(lesson, followed),
+        steps=decoding.steps(followed.scale, followed.row, lesson.names),
         target=tables.target(lesson, followed),
         headings=headings,
         truths=truths,

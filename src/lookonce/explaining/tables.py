@@ -7,10 +7,9 @@ import numpy as np
 from lookonce import boxes
 from lookonce.errors import SettingError
 from lookonce.explaining.lesson import Lesson, Scale
-from lookonce.layers import V1Head, V2Head
+from lookonce.layers import V1Head
 from lookonce.versions import version_of
 from lookonce.versions.assignment import anchor_ious
-from lookonce.versions.functions import bounded_exp, sigmoid
 
 
 class Focus(NamedTuple):
@@ -53,65 +52,6 @@ def focus(lesson: Lesson, truth: int | None) -> Focus:
     return max(own, key=merit, default=its_cell)
 
 
-def decoding(lesson: Lesson, followed: Focus) -> list[tuple[str, str, str, str]]:
-    """Each step's quantity, formula, formula with this row's numbers, and result."""
-    scale, row, _ = followed
-    head, t, priors = scale.head, scale.rows[row], scale.grid.priors(np.array(row))
-    box, objectness, classes = (field[row] for field in scale.decoded)
-    centre, size, best = boxes.centres(box), boxes.sizes(box), int(classes.argmax())
-    is_v1, as_given = isinstance(head, V1Head), getattr(head, "new_coords", False)
-    stretch = getattr(head, "scale_xy", 1)
-    steps = []
-    for axis, (name, line) in enumerate((("x", "column"), ("y", "row"))):
-        term, value = (
-            (f"t{name}", t[axis]) if is_v1 or as_given else (f"σ(t{name})", sigmoid(t)[axis])
-        )
-        shape = "{}" if stretch == 1 else f"{stretch:g} × {{}} − {(stretch - 1) / 2:g}"
-        numbers = (
-            f"({priors.cell[axis]:g} + {shape.format(f'{value:.3f}')}) × {priors.cell_size[axis]:g}"
-        )
-        steps.append(
-            (
-                f"centre {name}",
-                f"({line} + {shape.format(term)}) × cell size",
-                numbers,
-                f"{centre[axis]:.1f}",
-            )
-        )
-    for axis, name in enumerate(("width", "height")):
-        shape, value = "exp({})", f"{bounded_exp(t)[2 + axis]:.3f}"
-        if is_v1 or as_given:
-            shape = "4 × {}²" if as_given else "{}²" if getattr(head, "sqrt", False) else "{}"
-            value = shape.format(f"{t[2 + axis]:.3f}")
-        formula = f"{'input' if is_v1 else 'anchor'} {name} × {shape.format('t' + name[0])}"
-        steps.append((name, formula, f"{priors.anchor[axis]:.4g} × {value}", f"{size[axis]:.1f}"))
-    squash = "{}" if is_v1 or as_given else "σ({})"
-    steps.append(
-        (
-            "objectness",
-            squash.format("conf" if is_v1 else "to"),
-            squash.format(f"{t[4]:.3f}"),
-            f"{objectness:.3f}",
-        )
-    )
-    if isinstance(head, V1Head | V2Head) and head.softmax:
-        squash = "softmax of {}"
-    label = lesson.names[best]
-    steps.append(
-        (
-            f"class {label}",
-            squash.format("its output"),
-            squash.format(f"{t[5 + best]:.3f}"),
-            f"{classes[best]:.3f}",
-        )
-    )
-    score = scale.decoded.scores[row, best]
-    return [
-        *steps,
-        ("score", "objectness × class", f"{objectness:.3f} × {classes[best]:.3f}", f"{score:.3f}"),
-    ]
-
-
 def target(lesson: Lesson, followed: Focus) -> list[float]:
     """What the followed row's four box values would be for its truth."""
     scale, row, truth = followed
@@ -138,13 +78,8 @@ def overlaps(lesson: Lesson) -> tuple[list[str], list[dict[str, Any]]]:
         np.add.at(
             positives, (scale.assigned.truth, columns[scale.assigned.row % scale.grid.slots]), 1
         )
-    winners = dict(
-        zip(
-            (first.assigned.row // first.grid.slots).tolist(),
-            first.assigned.truth.tolist(),
-            strict=True,
-        )
-    )
+    taken = first.assigned.row // first.grid.slots
+    winners = dict(zip(taken.tolist(), first.assigned.truth.tolist(), strict=True))
     return headings, [
         {
             "label": lesson.names[truths.class_ids[n]],

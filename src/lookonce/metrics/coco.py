@@ -48,9 +48,8 @@ def coco_scores(dataset: Dataset, results: Results) -> CocoScores:
     figures = {
         n: None if v < 0 else float(v) for n, v in zip(FIGURES, evaluator.stats, strict=True)
     }
-    precision = np.asarray((evaluator.eval or {})["precision"])[
-        ..., 0, -1
-    ]  # IoUs, recalls, classes.
+    # IoUs by recalls by classes, for objects of any size and the most detections.
+    precision = np.asarray((evaluator.eval or {})["precision"])[..., 0, -1]
     present = np.flatnonzero(precision[0, 0] >= 0).tolist()
     return CocoScores(
         figures,

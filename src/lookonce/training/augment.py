@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from lookonce import boxes
-from lookonce.fitting import PADDING, Size
+from lookonce.boxes import Size
+from lookonce.fitting import PADDING
 from lookonce.recipes import Recipe
 
 _LEAST_SIDE = 2.0

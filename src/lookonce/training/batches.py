@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookonce.fitting import Size, for_channels
+from lookonce.boxes import Size
+from lookonce.fitting import for_channels
 from lookonce.recipes import Recipe
 from lookonce.spec import Spec
 from lookonce.training.augment import Picture, augment

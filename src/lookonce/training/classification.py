@@ -1,7 +1,6 @@
 """Training a backbone as a classifier: at one size, then briefly at twice that, as YOLOv2 did."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,25 +15,23 @@ from torch.nn import functional as F
 from lookonce import architectures, draw
 from lookonce.architectures.necks import body_layers
 from lookonce.darknet.cfg import read_cfg
-from lookonce.data.layout import Tree, split_in
 from lookonce.detections import Detections
 from lookonce.engines.network import Network
 from lookonce.engines.pytorch import to_input
-from lookonce.errors import DatasetError, ImageError, TrainingError
+from lookonce.errors import TrainingError
 from lookonce.fitting import for_channels
 from lookonce.images import read_reduced
 from lookonce.layers import AvgPool, Conv
 from lookonce.model import Model
-from lookonce.pipeline import in_order
 from lookonce.recipes import Recipe
 from lookonce.spec import Spec
 from lookonce.training import planning
 from lookonce.training.augment import recolour
 from lookonce.training.batches import THREADS, Batch, Turn, image_at
+from lookonce.training.class_folders import Example, read_class_folders
 from lookonce.training.folder import Checkpoint
 from lookonce.training.machine import Machine
 from lookonce.training.request import Plan, Request
-from lookonce.training.splits import MOST_VALIDATION_IMAGES
 from lookonce.training.transfer import fresh_arrays
 
 SIZE = 224
@@ -42,8 +39,6 @@ LARGE_FROM = 0.9
 
 _LEAST_CROP = 0.4  # Of the shorter side.
 _SMOOTHING = 0.1
-
-Example = tuple[Path, int]
 
 
 @dataclass
@@ -60,9 +55,8 @@ class Classification:
 
     def batch(self, turn: Turn) -> Batch:
         # However few its steps, a run ends at the large size.
-        last = (turn.step + 1) * self.plan.images_per_step >= (self.plan.epochs or np.inf) * len(
-            self.train
-        )
+        length = (self.plan.epochs or np.inf) * len(self.train)
+        last = (turn.step + 1) * self.plan.images_per_step >= length
         self._side = side = self.spec.width // (1 if turn.progress >= LARGE_FROM or last else 2)
         chosen = [self.train[image_at(n, len(self.train), self.plan.seed)] for n in turn.positions]
 
@@ -128,8 +122,8 @@ def prepare(
     machine: Machine,
     say: Callable[[str], None],
 ) -> tuple[Model, Plan, Classification]:
-    recipe = Recipe(freeze=0, learning_rate=2e-3).updated(request.settings)
-    names, train, val = _examples(folder, recipe.holdout, request.seed or 0, say)
+    recipe = Recipe(freeze=0, average=True, learning_rate=2e-3).updated(request.settings)
+    names, train, val = read_class_folders(folder, recipe.holdout, request.seed or 0, say)
     digest = hashlib.sha256(repr([(path.name, n) for path, n in train]).encode()).hexdigest()
     if resumed:
         model, plan = resumed.model, resumed.plan
@@ -139,7 +133,7 @@ def prepare(
         side = 2 * (request.size if isinstance(request.size, int) else SIZE)
         spec = _classifier(request.model or "darknet19", len(names), side)
         model = Model(spec, fresh_arrays(spec, request.seed or 0), names)
-        recipe = planning.settled(recipe, request, spec, [], len(train), machine)
+        recipe = planning.settled(recipe, request, spec, [], len(train), len(train), machine)
         epochs = None if request.minutes else request.epochs or planning.default_epochs(len(train))
         plan = Plan(request, recipe, epochs, [], machine.processes, machine.precision, digest)
         say(f"Starting from random weights, at {side // 2} pixels and then at {side}.")
@@ -153,56 +147,3 @@ def _classifier(name: str, classes: int, side: int) -> Spec:
     spec = Spec(side, side, layers, whole.channels)
     spec.resized(side // 2, side // 2)  # Refuses a first size that does not fit.
     return spec
-
-
-def _examples(
-    folder: Path, holdout: float, seed: int, say: Callable[[str], None]
-) -> tuple[tuple[str, ...], list[Example], list[Example]]:
-    """FOLDER/CLASS/..., or FOLDER/train/CLASS/... beside FOLDER/val/CLASS/..."""
-    if not folder.is_dir():
-        raise DatasetError(f"{folder}: no such folder")
-    splits = {split_in(path.name): path for path in folder.iterdir() if path.is_dir()}
-    has_splits = "train" in splits and not any(
-        p.parent == splits["train"] for p in Tree(splits["train"]).images()
-    )
-    homes = (
-        [splits[name] for name in ("train", "val") if name in splits] if has_splits else [folder]
-    )
-    found = [
-        [
-            (path, path.relative_to(home).parts[0])
-            for path in _readable(home, say)
-            if path.parent != home
-        ]
-        for home in homes
-    ]
-    names = tuple(sorted({name for part in found for _, name in part}))
-    if len(names) < 2:
-        raise DatasetError(f"{folder}: expected a folder of images for each of two or more classes")
-    class_id = {name: index for index, name in enumerate(names)}
-    train, *rest = ([(path, class_id[name]) for path, name in part] for part in found)
-    random = np.random.default_rng(seed)
-    if rest and rest[0]:
-        return (
-            names,
-            train,
-            [rest[0][n] for n in random.permutation(len(rest[0]))[:MOST_VALIDATION_IMAGES]],
-        )
-    shuffled = [train[n] for n in random.permutation(len(train))]
-    count = int(np.clip(round(holdout * len(train)), 1, MOST_VALIDATION_IMAGES))
-    return names, shuffled[count:], shuffled[:count]
-
-
-def _readable(home: Path, say: Callable[[str], None]) -> list[Path]:
-    def fault(path: Path) -> ImageError | None:
-        try:
-            read_reduced(path, lambda size: (1, 1))
-        except ImageError as error:
-            return error
-        return None
-
-    paths = Tree(home).images()
-    faults = list(in_order(fault, paths, os.cpu_count() or 1))
-    if errors := [error for error in faults if error]:
-        say(f"Skipped {len(errors):,} unreadable image(s), such as {errors[0]}")
-    return [path for path, error in zip(paths, faults, strict=True) if not error]

@@ -9,24 +9,25 @@ from PIL import Image
 from torch import Tensor
 
 from lookonce import draw
+from lookonce.boxes import Size
 from lookonce.data.dataset import Dataset
 from lookonce.detector import Detector
 from lookonce.engines.pytorch import TorchEngine
 from lookonce.errors import TrainingError
 from lookonce.evaluation import evaluate
 from lookonce.files import PathLike
-from lookonce.fitting import Size, place
+from lookonce.fitting import place
 from lookonce.model import Model
 from lookonce.recipes import Recipe, recipe_for
 from lookonce.training import planning
-from lookonce.training.anchoring import with_fitted_anchors
 from lookonce.training.batches import Batch, Batches, Turn, largest_scale
 from lookonce.training.folder import Checkpoint
 from lookonce.training.machine import Machine
 from lookonce.training.pictures import Pictures
 from lookonce.training.request import Plan, Request
 from lookonce.training.splits import training_splits
-from lookonce.training.start import starting_model
+from lookonce.training.start import size_is_open, starting_model
+from lookonce.training.suiting import suited
 from lookonce.versions.assignment import Truths
 from lookonce.versions.objective import head_losses, totals
 
@@ -39,6 +40,7 @@ class Detection:
     def __init__(self, batches: Batches, val: Dataset, machine: Machine) -> None:
         self.training_images, self.validation_images = len(batches.pictures), len(val)
         self._batches, self._val, self._machine = batches, val, machine
+        self._class_counts = batches.pictures.dataset.class_counts()
         self._spec_at = lru_cache(maxsize=64)(batches.spec.resized)
 
     def batch(self, turn: Turn) -> Batch:
@@ -47,7 +49,8 @@ class Detection:
     def loss(self, outputs: list[Tensor], batch: Batch, seen: int) -> dict[str, Tensor]:
         assert isinstance(batch.targets, Truths)
         spec, recipe = self._spec_at(*batch.pixels.shape[2:0:-1]), self._batches.recipe
-        return totals(head_losses(spec, outputs, batch.targets, recipe, seen, self._machine.mean))
+        counts, pool = self._class_counts, self._machine.mean
+        return totals(head_losses(spec, outputs, batch.targets, recipe, seen, counts, pool))
 
     def validate(self, model: Model) -> dict[str, float]:
         report = evaluate(self._detector(model), self._val, max_detections=100)
@@ -97,10 +100,9 @@ def prepare(
 def _plan(train: Dataset, request: Request, machine: Machine, say: Say) -> tuple[Model, Plan]:
     model, pretrained = starting_model(request, train.names, say)
     recipe = recipe_for(request.recipe or "tuned", model.spec, request.settings)
-    recipe = planning.settled(recipe, request, model.spec, pretrained, len(train), machine)
-    if recipe.fit_anchors and model.spec.version > 1:
-        model, iou = with_fitted_anchors(model, train, request.seed or 0)
-        say(f"Fitted anchors to the boxes: mean IoU {iou:.2f}.")
+    model = suited(model, train, recipe, size_is_open(request), request.seed or 0, say)
+    amounts = len(train), int(train.class_counts().sum())
+    recipe = planning.settled(recipe, request, model.spec, pretrained, *amounts, machine)
     epochs = None if request.minutes else request.epochs or planning.default_epochs(len(train))
     return model, Plan(
         request,

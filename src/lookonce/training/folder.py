@@ -19,7 +19,10 @@ from lookonce.model import Model
 from lookonce.training.request import Plan
 from lookonce.training.transfer import fresh_arrays
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
+
+# Settings that format 1 lacks, at the values that its runs were trained with.
+_FORMAT_1_RECIPE = {"focus": 0.0, "balance": 0.0, "fit_size": False}
 
 _FILES = (
     *("model.safetensors", "checkpoint.safetensors", "settings.json"),
@@ -101,8 +104,11 @@ class Folder:
                 if int(metadata["checkpoint"]) > CHECKPOINT_FORMAT:
                     raise TrainingError(f"{self.checkpoint}: a newer lookonce wrote it; upgrade")
                 state = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+            plan = json.loads(metadata["plan"])
+            if metadata["checkpoint"] == "1":
+                plan["recipe"] |= _FORMAT_1_RECIPE
             return Checkpoint(
-                Plan.of(json.loads(metadata["plan"])),
+                Plan.of(plan),
                 modelfile.from_description(metadata, lambda spec: fresh_arrays(spec, 0)),
                 Progress(**json.loads(metadata["progress"])),
                 state,

@@ -66,9 +66,9 @@ class Machine:
         distributed.all_reduce(total)
         return total.cpu().numpy() / self.processes
 
-    def batch_size(self, spec: Spec, scale: float, images: int) -> int:
-        """A CPU gains no speed past 8 images, and learns more from frequent steps."""
-        wanted, memory = 8, _CPU_ACTIVATION_BYTES
+    def batch_size(self, spec: Spec, scale: float, images: int, pretrained: bool) -> int:
+        """A CPU gains no speed past 8 images, and a brief tuning gains more from frequent steps."""
+        wanted, memory = 4 if pretrained and images < 2000 else 8, _CPU_ACTIVATION_BYTES
         if self.device.type == "cuda":
             wanted = 16 if images < 4000 * self.processes else 32
             memory = torch.cuda.mem_get_info(self.device)[0] // 2

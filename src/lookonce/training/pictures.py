@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from lookonce import boxes
+from lookonce.boxes import Size
 from lookonce.data.check import size_problem
 from lookonce.data.dataset import Dataset, Sample, raise_errors
 from lookonce.errors import DatasetError, ImageError
-from lookonce.fitting import Size
 from lookonce.images import read_reduced
 from lookonce.pipeline import in_order
 from lookonce.training.augment import Picture

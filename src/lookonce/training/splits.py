@@ -68,8 +68,13 @@ def hold_out(
         raise DatasetError("training needs at least two images with objects, one to validate on")
     # Each side gets at least one image with objects.
     order = np.array([labelled[0], *(n for n in order if n not in labelled[:2]), labelled[1]])
-    count = int(np.clip(round(share * len(order)), 1, MOST_VALIDATION_IMAGES))
+    count = held_out(len(order), share)
     return _part(dataset, order[count:]), replace(_part(dataset, order[:count]), split="val")
+
+
+def held_out(images: int, share: float) -> int:
+    """How many of these images validate."""
+    return int(np.clip(round(share * images), 1, MOST_VALIDATION_IMAGES))
 
 
 def _part(dataset: Dataset, indexes: np.ndarray) -> Dataset:

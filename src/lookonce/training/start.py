@@ -14,7 +14,7 @@ from lookonce.errors import ModelError, SettingError
 from lookonce.model import Model, numbered
 from lookonce.spec import Spec
 from lookonce.training.request import Request
-from lookonce.training.transfer import describe, fresh_arrays, transfer
+from lookonce.training.transfer import describe, transfer, untrained
 
 RANDOM = "random"
 
@@ -36,17 +36,10 @@ def starting_model(
 ) -> tuple[Model, list[int]]:
     """The model to train, and its layers that hold pretrained parameters."""
     spec, origin, load = _default(request, len(names))
-    if not spec.heads:
-        raise ModelError(
-            "this network has no detection head; `lookonce pretrain` trains classifiers"
-        )
-    spec = spec.with_classes(len(names))
     if request.size:
         spec = spec.resized(*loading.sides(request.size))
-    fit = loading.checked_fit(request.fit or ("rect" if spec.resizable else "stretch"), spec)
-    model = Model(
-        replace(spec, letterbox=fit != "stretch"), fresh_arrays(spec, request.seed or 0), names, fit
-    )
+    model = untrained(spec, names, request.fit, request.seed or 0)
+    spec = model.spec
 
     if request.init == RANDOM:
         say("Starting from random weights, as asked.")
@@ -62,6 +55,15 @@ def starting_model(
     else:
         say("Starting from RANDOM weights, which learn slowly. Name better ones with --init.")
     return model, kept
+
+
+def size_is_open(request: Request) -> bool:
+    """A size that the user gave stands, and so does that of their own cfg or model file."""
+    if request.size or request.cfg:
+        return False
+    if request.model is None and not request.backbone:
+        return request.init in (None, RANDOM)
+    return request.model in (None, "builtin", *architectures.NAMES, *necks.HEADS)
 
 
 def _default(request: Request, classes: int) -> _Default:

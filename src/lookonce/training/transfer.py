@@ -7,8 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from lookonce.classnames import match_names
+from lookonce.errors import ModelError
 from lookonce.layers import Connected, Conv, Head, Layer, Local, Shortcut, V1Head
-from lookonce.model import Arrays, Model, folded
+from lookonce.loading import checked_fit
+from lookonce.model import Arrays, Fit, Model, folded
 from lookonce.spec import Spec
 from lookonce.versions import v1
 
@@ -19,17 +21,14 @@ _RESIDUAL_SCALE = 0.2  # Keeps the values in a deep stack of shortcuts from grow
 def fresh_arrays(spec: Spec, seed: int) -> Arrays:
     """He's initialisation. Heads start near "nothing here", which is what most rows will learn."""
     random, arrays = np.random.default_rng(seed), {}
+    shortcuts = {index for index, layer in enumerate(spec.layers) if isinstance(layer, Shortcut)}
     for index, name, shape in spec.tensors():
         array = np.full(shape, name in ("scale", "variance"), np.float32)
         if name == "weight":
             fan_in = math.prod(shape[2:] if isinstance(spec.layers[index], Local) else shape[1:])
             gain = 0.1 if index + 1 in spec.heads else 1.0
             array = random.standard_normal(shape, np.float32) * (gain * math.sqrt(2 / fan_in))
-        elif (
-            name == "scale"
-            and index + 1 < len(spec.layers)
-            and isinstance(spec.layers[index + 1], Shortcut)
-        ):
+        elif name == "scale" and index + 1 in shortcuts:
             array *= _RESIDUAL_SCALE
         elif name == "bias" and index + 1 in spec.heads:
             array = _head_bias(spec.heads[index + 1]).reshape(shape)
@@ -37,15 +36,22 @@ def fresh_arrays(spec: Spec, seed: int) -> Arrays:
     return arrays
 
 
+def untrained(spec: Spec, names: tuple[str, ...], fit: Fit | None, seed: int) -> Model:
+    """A detector for these classes, with random parameters."""
+    if not spec.heads:
+        raise ModelError("this network has no detection head; it is a classifier or a backbone")
+    fit = checked_fit(fit or ("rect" if spec.resizable else "stretch"), spec)
+    spec = replace(spec.with_classes(len(names)), letterbox=fit != "stretch")
+    return Model(spec, fresh_arrays(spec, seed), names, fit)
+
+
 def _head_bias(head: Head) -> np.ndarray:
-    bias = np.zeros(head.needs, np.float32)
+    bias, places = np.zeros(head.needs, np.float32), _places(head)
     if isinstance(head, V1Head):
-        places = v1.to_rows(head, np.arange(head.needs))[0]
         bias[places[:, :2]], bias[places[:, 2:4]] = 0.5, 0.4
-        return bias
-    rows = bias.reshape(head.slots, -1)
-    rows[:, 4] = math.log(_OBJECT_PRIOR / (1 - _OBJECT_PRIOR))
-    rows[:, 5:] = -math.log(max(head.classes - 1, 0.1))
+    else:
+        bias[places[:, 4]] = math.log(_OBJECT_PRIOR / (1 - _OBJECT_PRIOR))
+        bias[places[:, 5:]] = -math.log(max(head.classes - 1, 0.1))
     return bias
 
 
@@ -116,11 +122,9 @@ def _head_rows(
 def _places(head: Head) -> np.ndarray:
     """For each row of a cell (for v1, of the grid), the outputs that its values come from."""
     outputs = np.arange(head.needs)
-    return (
-        v1.to_rows(head, outputs)[0]
-        if isinstance(head, V1Head)
-        else outputs.reshape(head.slots, -1)
-    )
+    if isinstance(head, V1Head):
+        return v1.to_rows(head, outputs)[0]
+    return outputs.reshape(head.slots, -1)
 
 
 def describe(kept: list[int], spec: Spec) -> str:

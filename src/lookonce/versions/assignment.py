@@ -50,6 +50,7 @@ class Assignment:
     truth: np.ndarray
     boxes: np.ndarray  # The truth's corners.
     classes: np.ndarray  # One-hot.
+    ious: np.ndarray  # Of the predicted box with the truth.
     # (images, predictions):
     objectness: np.ndarray
     ignored: np.ndarray
@@ -94,10 +95,11 @@ def settle(
     if unite_classes:
         one_hot[positive_of, truths.class_ids[claimant[::-1]]] = 1
     objectness = np.zeros(ignored.shape, np.float32)
-    objectness[image, row] = boxes.iou(predicted[image, row], truths.boxes[truth]) if rescore else 1
+    ious = boxes.iou(predicted[image, row], truths.boxes[truth])
+    objectness[image, row] = ious if rescore else 1
     ignored = ignored.copy()
     ignored[image, row] = False
-    return Assignment(image, row, truth, truths.boxes[truth], one_hot, objectness, ignored)
+    return Assignment(image, row, truth, truths.boxes[truth], one_hot, ious, objectness, ignored)
 
 
 def anchor_ious(head: V2Head | V3Head, truths: Truths) -> np.ndarray:

@@ -10,6 +10,8 @@ from lookonce.recipes import Recipe
 from lookonce.spec import Spec
 from lookonce.versions import version_of
 from lookonce.versions.assignment import Assignment, Terms, Truths
+from lookonce.versions.emphasis import emphasise
+from lookonce.versions.functions import like
 from lookonce.versions.grid import Grid, grid_of
 
 
@@ -25,28 +27,43 @@ def head_losses(
     truths: Truths,
     recipe: Recipe,
     seen: int,
+    class_counts: np.ndarray | None = None,
     pool: Callable[[np.ndarray], np.ndarray] = lambda counts: counts,
 ) -> list[HeadLoss]:
     """Assign and score each head's rows. All the terms add up to the loss.
 
+    `class_counts` are the dataset's objects of each class; without them, classes count alike.
     Where a batch is shared among processes, `pool` gives the mean of their counts.
     """
-    heads = []
-    for (index, head), own in zip(spec.heads.items(), rows, strict=True):
-        version, grid = version_of(head), grid_of(spec, index)
-        plain = own if isinstance(own, np.ndarray) else own.detach().cpu().numpy()
-        assigned = version.assign(head, grid, plain, truths, recipe)
-        heads.append(
-            HeadLoss(grid, assigned, version.loss(head, grid, own, assigned, recipe, seen))
-        )
+    heads = [(head, grid_of(spec, index)) for index, head in spec.heads.items()]
+    assignments = [
+        version_of(head).assign(head, grid, _in_numpy(own), truths, recipe)
+        for (head, grid), own in zip(heads, rows, strict=True)
+    ]
+    commonness = np.ones(spec.classes) if class_counts is None else np.maximum(class_counts, 1)
+    emphasised = emphasise(assignments, truths, commonness, recipe)
 
-    positives = sum(len(head.assigned.row) for head in heads)
-    counted = sum(int((~head.assigned.ignored).sum()) for head in heads)
-    counts = pool(np.array([len(rows[0]), positives, counted], np.float64))
-    for _, _, terms in heads:
+    positives = sum(len(weights) for _, weights in emphasised)
+    total = sum(weights.sum() for _, weights in emphasised)
+    counted = sum((~assigned.ignored).sum() for assigned in assignments)
+    images, positives, total, counted = pool(
+        np.array([len(rows[0]), positives, total, counted], np.float64)
+    ).tolist()
+
+    losses = []
+    for (head, grid), own, (assigned, weights) in zip(heads, rows, emphasised, strict=True):
+        emphasis = np.ones(assigned.ignored.shape)  # Over the positives, its mean is 1.
+        emphasis[assigned.image, assigned.row] = weights * positives / (total or 1)
+        terms = version_of(head).loss(head, grid, own, assigned, recipe, seen)
         for name, term in terms.items():
-            terms[name] = term * _weight(name, recipe, *counts.tolist())
-    return heads
+            weight = _weight(name, recipe, images, positives, counted)
+            terms[name] = term * like(weight * emphasis, own)
+        losses.append(HeadLoss(grid, assigned, terms))
+    return losses
+
+
+def _in_numpy(rows: Array) -> np.ndarray:
+    return rows if isinstance(rows, np.ndarray) else rows.detach().cpu().numpy()
 
 
 def totals(heads: Sequence[HeadLoss]) -> dict[str, Array]:
