@@ -148,28 +148,21 @@ def three_minutes(name):
     reach(f"BCCD, {name}, 3 minutes", BCCD, 3, *FROM_TINY, name)
 
 
-def ladder():
-    rungs = {
-        "v1": ("v1", "textbook"),
-        "v2's anchors": ("v2-plain", "textbook", "--set", "multi_scale=false"),
-        "v2 with passthrough and multi-scale": ("v2", "textbook"),
-        "v3, textbook": ("v3", "textbook"),
-        "v3, darknet": ("v3", "darknet"),
-        "v3, tuned": ("v3", "tuned"),
-    }
+LADDER = {
+    "v1": ("v1", "textbook"),
+    "v2's anchors": ("v2-plain", "textbook", "--set", "multi_scale=false"),
+    "v2 with passthrough and multi-scale": ("v2", "textbook"),
+    "v3, textbook": ("v3", "textbook"),
+    "v3, darknet": ("v3", "darknet"),
+    "v3, tuned": ("v3", "tuned"),
+}
+TUNED_HEADS = {"v1, tuned": ("v1", "tuned"), "v2, tuned": ("v2", "tuned")}
+
+
+def climb(rungs):
     for title, (head, recipe, *more) in rungs.items():
-        reach(
-            title,
-            AQUARIUM,
-            5,
-            "--backbone",
-            "mobilenetv2",
-            "--model",
-            head,
-            "--recipe",
-            recipe,
-            *more,
-        )
+        network = "--backbone", "mobilenetv2", "--model", head
+        reach(title, AQUARIUM, 5, *network, "--recipe", recipe, *more)
 
 
 run_chosen(
@@ -182,6 +175,7 @@ run_chosen(
         "tiny": lambda: reach("BCCD, yolov3-tiny, 2 minutes", BCCD, 2, *FROM_TINY, "yolov3-tiny"),
         "builtin": lambda: reach("BCCD, built-in, 3 minutes", BCCD, 3),
         "aquarium": lambda: reach("Aquarium, built-in, 10 minutes", AQUARIUM, 10),
-        "ladder": ladder,
+        "ladder": partial(climb, LADDER),
+        "heads": partial(climb, TUNED_HEADS),
     }
 )

@@ -28,7 +28,7 @@ from lookonce.training.monitor import Monitor
 from lookonce.training.request import Plan
 
 # Images trained on between validations, for each one validated: this holds their cost near 3%.
-_TRAINED_PER_VALIDATED = 12
+_TRAINED_PER_VALIDATED = 20
 _MOST_VALIDATIONS = 30
 
 
