@@ -85,7 +85,7 @@ def test_the_best_model_on_validation_is_kept(train, monkeypatch):
     monkeypatch.setattr(
         "lookonce.training.detection.Detection.validate", lambda *_: {"AP": next(scores)}
     )
-    assert train(epochs=9).seen == 6 * 48
+    assert train(epochs=15).seen == 10 * 48
 
 
 def test_minutes_set_the_whole_schedule(train, tmp_path, monkeypatch):
@@ -263,6 +263,22 @@ def test_a_changed_dataset_cannot_resume(train, tmp_path, monkeypatch):
     (data.parent / "train/labels/train1.txt").write_text("")
     with pytest.raises(TrainingError, match="have changed"):
         train(data=data, resume=True)
+
+
+def test_idle_threads_do_not_spin_for_long(shapes, tmp_path):
+    how = f"{str(shapes)!r}, {str(toy_cfg(tmp_path, 3))!r}, out={str(tmp_path / 'run')!r}, epochs=1"
+    code = f"import lookonce; lookonce.train({how})"
+    plain = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
+    said = subprocess.run(
+        [sys.executable, "-c", code],
+        env=plain | {"OMP_DISPLAY_ENV": "verbose"},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stderr
+    if "GOMP_SPINCOUNT" not in said:
+        pytest.skip("needs a PyTorch that uses GNU OpenMP")
+    assert "GOMP_SPINCOUNT = '1000'" in said
 
 
 def test_without_pytorch_the_extra_is_named(shapes, tmp_path, monkeypatch):

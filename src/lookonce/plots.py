@@ -46,7 +46,7 @@ def save(made: Figure, file: Path | IO[bytes]) -> None:
             text.get_fontproperties().set_file(font)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        made.savefig(file, format="png", dpi=110)
+        made.savefig(file, format="png", dpi=110, bbox_inches="tight")
 
 
 def class_colour(class_id: int) -> tuple[float, ...]:

@@ -52,6 +52,7 @@ def command(
     """Find objects in images, folders, videos and cameras."""
     from lookonce import sources
     from lookonce.detector import load
+    from lookonce.model import numbered
 
     faults = []
 
@@ -79,6 +80,8 @@ def command(
         precision=precision,
         device=device,
     )
+    if names is None and detector.names == numbered(len(detector.names)):
+        say("This model has no class names, so labels are numbers. Give a list with --names.")
     results = detector.stream(
         inputs,
         on_error=on_error,

@@ -50,11 +50,11 @@ def _paint(panel: Any, scale: Scale, values: np.ndarray, **style: Any) -> Any:
     return panel.imshow(values, extent=(0, width, height, 0), interpolation="nearest", **style)
 
 
-def _legend(made: Figure, colours: dict[str, Any]) -> None:
-    marks = [Patch(color=colour) for colour in colours.values()]
-    made.legend(
-        marks, list(colours), loc="outside lower center", ncols=min(len(marks), 6), frameon=False
-    )
+def _legend(made: Figure, *entries: tuple[str, Any]) -> None:
+    """Each entry is a label and its colour."""
+    labels, colours = zip(*entries, strict=True)
+    marks = [Patch(color=colour) for colour in colours]
+    made.legend(marks, labels, loc="outside lower center", ncols=len(marks), frameon=False)
 
 
 def grids(lesson: Lesson) -> Figure:
@@ -73,8 +73,8 @@ def grids(lesson: Lesson) -> Figure:
         for number, corner in enumerate(truths.boxes[:_MOST_NUMBERS, :2]):
             tag = {"boxstyle": "square,pad=0.12", "color": colours[number]}
             panel.text(*corner + 1, number, color="white", size=8, va="top", bbox=tag)
-    lost = {"truth that nothing learns": _RED} if len(lesson.lost) else {}
-    _legend(made, {"truth": _GREEN, **lost, "cell that holds a centre": (_BLUE, 0.35)})
+    lost = [("truth that nothing learns", _RED)] if len(lesson.lost) else []
+    _legend(made, ("truth", _GREEN), *lost, ("cell that holds a centre", (_BLUE, 0.35)))
     return made
 
 
@@ -97,7 +97,7 @@ def vector(lesson: Lesson, scale: Scale, row: int) -> Figure:
     panel.axhline(0, color="black", linewidth=0.6)
     panel.margins(x=0.01, y=0.15)
     classes = "classes" if len(shown) == len(lesson.names) else f"the {len(shown)} highest classes"
-    _legend(made, {"box": _BLUE, "objectness": _AMBER, classes: _GREEN})
+    _legend(made, ("box", _BLUE), ("objectness", _AMBER), (classes, _GREEN))
     return made
 
 
@@ -110,7 +110,7 @@ def roles(lesson: Lesson) -> Figure:
         _paint(panel, scale, palette[role.reshape(scale.grid.rows, -1)])
         _lines(panel, scale)
         _outline(panel, lesson.truths.boxes, "#333", linewidths=0.7)
-    _legend(made, {"positive": _GREEN, "ignored": _AMBER, "negative (clear)": "#e4e4e4"})
+    _legend(made, ("positive", _GREEN), ("ignored", _AMBER), ("negative (clear)", "#e4e4e4"))
     return made
 
 
@@ -172,7 +172,7 @@ def class_map(lesson: Lesson) -> Figure:
         np.maximum.at(strongest, class_id, strength)
     shown = [n for n in np.argsort(-strongest)[:6] if strongest[n] > 0.02]
     if shown:
-        _legend(made, {plots.short(lesson.names[n]) + " " * n: palette[n] for n in shown})
+        _legend(made, *((plots.short(lesson.names[n]), palette[n]) for n in shown))
     return made
 
 

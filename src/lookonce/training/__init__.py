@@ -60,7 +60,7 @@ def train(
         split=split,
         format=format,
     )
-    require_torch("training")
+    _before_torch()
     from lookonce.training import detection, launch
 
     prepare = partial(detection.prepare, data)
@@ -97,12 +97,20 @@ def pretrain(
         minutes=minutes,
         seed=seed,
     )
-    require_torch("training")
+    _before_torch()
     from lookonce.training import classification, launch
 
     prepare = partial(classification.prepare, Path(folder).expanduser())
     how = launch.Manner(resume, overwrite, device, precision, quiet)
     return launch.run(prepare, request, Path(out).expanduser(), began, how)
+
+
+def _before_torch() -> None:
+    require_torch("training")
+    # GNU OpenMP's idle threads spin 300,000 times, which starves the working ones if another
+    # program holds a core. It reads this once, as PyTorch is imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 
 def _text(path: PathLike | None) -> str | None:
