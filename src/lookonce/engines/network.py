@@ -124,7 +124,7 @@ class Network(nn.Module):
         """Lay the kernels out as the fastest convolutions want them."""
         for parameter in self.parameters():
             if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+                parameter.data = parameter.data.to(memory_format=torch.channels_last)
         return self
 
     def arrays(self) -> Arrays:

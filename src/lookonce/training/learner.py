@@ -45,7 +45,7 @@ class Learner:
         )
         self._shared: Any = self.network
         if machine.processes > 1:
-            self._shared = DistributedDataParallel(self.network, broadcast_buffers=False)
+            self._shared = DistributedDataParallel(self.network)
 
     def _optimiser(self) -> torch.optim.Optimizer:
         recipe, groups = self._plan.recipe, defaultdict(list)
@@ -121,7 +121,7 @@ class Learner:
             part, name = key.split("/")
             # The fused optimiser needs its tensors laid out as the parameters are.
             layout = torch.channels_last if tensor.ndim == 4 else torch.contiguous_format
-            parts[part][name] = tensor.contiguous(memory_format=layout)
+            parts[part][name] = tensor.to(memory_format=layout)
         self.network.load_state_dict(parts["network"])
         if self.average:
             self.average.load_state_dict(parts["average"])
