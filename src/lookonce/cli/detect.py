@@ -80,8 +80,6 @@ def command(
         precision=precision,
         device=device,
     )
-    if names is None and detector.names == numbered(len(detector.names)):
-        say("This model has no class names, so labels are numbers. Give a list with --names.")
     results = detector.stream(
         inputs,
         on_error=on_error,
@@ -101,6 +99,8 @@ def command(
                 closing(_saved(results, out, _items(save), inputs, detector.names))
             )
         _print(progress(results, _total(inputs), "Detecting"), as_json)
+    if names is None and detector.names == numbered(len(detector.names)):
+        say("This model has no class names, so labels are numbers. Give a list with --names.")
     if out:
         say(f"Saved in {out}")
     if faults:
